@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
@@ -31,7 +31,11 @@ class Schema:
     classes: Vocabulary | None = None
     """The value behind each class; None for regression, and without targets."""
     outputs: int = 0
-    """The number of classes or of regression targets."""
+    """The number of classes or of target columns."""
+    multilabel: bool = False
+    """Whether each target column holds 0 or 1, and not a quantity."""
+    targets: tuple[str, ...] = ()
+    """The names of the target columns, if the source has any."""
 
     @property
     def coding(self) -> str:
@@ -40,6 +44,20 @@ class Schema:
             list(map(list, own)) for own in (self.node_vocabularies, self.edge_vocabularies)
         ]
         return hashlib.blake2b(repr(vocabularies).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The rows of the file behind a data set: its graphs or, from `load_graph`, its nodes.
+
+    The field "row" of the data set gives each graph's position in `names`.
+    """
+
+    key: str
+    """What the names are, such as "smiles"."""
+    names: Sequence[str]
+    problems: Mapping[int, str]
+    """For each row that was left out, its line and the cause."""
 
 
 class _Column(NamedTuple):
@@ -88,6 +106,7 @@ class Dataset:
             schema.coding if schema.node_vocabularies or schema.edge_vocabularies else None
         )
         self.max_cost: int | None = None
+        self.origin: Origin | None = None
         ptr = graph.ptr
         self._starts = torch.stack([torch.arange(len(ptr)), ptr, graph.plan.in_offsets[ptr]])
         self._columns: dict[str, _Column] = {}
