@@ -1,15 +1,15 @@
 """The `gnnops` command: argument parsing and printing only."""
 
 import argparse
-import dataclasses
-import json
 import sys
 from collections.abc import Sequence
 
 import gnnops
-from gnnops.cli import compare, info, train
+from gnnops.cli import compare, info, predict, train
+from gnnops.training.memory import keep_freed_memory
 
-_COMMANDS = {"train": train, "compare": compare, "info": info}
+_COMMANDS = {"train": train, "predict": predict, "compare": compare, "info": info}
+_FAULTS = ValueError, IndexError, MemoryError, RuntimeError, OSError, ModuleNotFoundError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,23 +21,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
-
-    command = _COMMANDS[options.command]
+    keep_freed_memory()
     try:
-        report = command.run(options)
-    except (
-        ValueError,
-        IndexError,
-        MemoryError,
-        RuntimeError,
-        OSError,
-        ModuleNotFoundError,
-    ) as error:
+        return _COMMANDS[options.command].run(options)
+    except BrokenPipeError:  # the reader, such as `head`, has enough
+        return 141
+    except _FAULTS as error:
         print(f"gnnops: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    print(
-        json.dumps(report, default=dataclasses.asdict) if options.json else command.describe(report)
-    )
-    return 1 if report.get("problems") else 0

@@ -1,8 +1,9 @@
 """Show which exact methods tell graphs apart, and in which round."""
 
 import argparse
+import dataclasses
+import json
 import re
-from typing import Any
 
 from gnnops import data, wl
 from gnnops.wl.comparison import METHODS
@@ -27,7 +28,7 @@ def _group(text: str) -> tuple[str, list[int]]:
     return name, [i for part in ranges.split("+") for i in range(*map(int, part.split(":")))]
 
 
-def run(options: argparse.Namespace) -> dict[str, Any]:
+def run(options: argparse.Namespace) -> int:
     sets = {file: data.load(file, directed=options.directed) for file in options.files}
     if len(options.files) > 1 and all(len(found) == 1 for found in sets.values()):
         sets = {" and ".join(options.files): data.join(*(sets[file] for file in options.files))}
@@ -39,13 +40,9 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
             raise ValueError("--draw takes one pair; choose it with --pair I J")
         wl.draw_pair(next(iter(sets.values())), options.draw, methods[0])
     pairs, groups = options.pairs or bool(options.group), dict(options.group)
-    return {
-        "files": {
-            file: wl.compare(found, methods, pairs=pairs, groups=groups)
-            for file, found in sets.items()
-        }
+    tables = {
+        file: wl.compare(found, methods, pairs=pairs, groups=groups) for file, found in sets.items()
     }
-
-
-def describe(report: dict[str, Any]) -> str:
-    return "\n\n".join(f"{file}\n{table}" for file, table in report["files"].items())
+    text = "\n\n".join(f"{file}\n{table}" for file, table in tables.items())
+    print(json.dumps({"files": tables}, default=dataclasses.asdict) if options.json else text)
+    return 0

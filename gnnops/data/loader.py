@@ -44,14 +44,15 @@ class Loader:
     def __len__(self) -> int:
         """The number of batches in the next epoch, which under `max_cost` depends on its order."""
         if self._next is None:
-            self._next = self._draw()
+            self._next = self.draw()
         return len(self._next)
 
     def __iter__(self) -> Iterator[Batch]:
-        batches, self._next = self._next or self._draw(), None
+        batches, self._next = self._next or self.draw(), None
         yield from map(self.data.batch, batches)
 
-    def _draw(self) -> Sequence[Tensor]:
+    def draw(self) -> Sequence[Tensor]:
+        """The positions of the graphs in each batch of a new epoch."""
         count = len(self.data)
         order = (
             torch.randperm(count, generator=self.generator) if self.shuffle else torch.arange(count)

@@ -84,7 +84,9 @@ def create(name: str, data: Dataset | Schema, **options: Any) -> Network:
             raise ValueError(f"{name} has no option {option!r}; it has {', '.join(known)}")
     if not isinstance(data, (Dataset, Schema)):
         raise TypeError(f"data must come from gnnops.data.load, but is a {type(data).__name__}")
-    return _MODELS[name](data.schema if isinstance(data, Dataset) else data, **options)
+    model = _MODELS[name](data.schema if isinstance(data, Dataset) else data, **options)
+    model.name, model.options = name, known | options
+    return model
 
 
 __all__ = [

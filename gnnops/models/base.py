@@ -3,21 +3,47 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from gnnops._limits import require_memory
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.pyg import batch_from_pyg
 from gnnops.nn import Encoder
+from gnnops.nn.rescale import Rescale
 from gnnops.ops.aggregate import edge_dot
 from gnnops.ops.scatter import pool
 
 _BATCH_BYTES = 2 << 30  # fixed, so that the batches are the same on every machine
 
 
-class Network(nn.Module, ABC):
-    """A subclass writes `embed_nodes`, and `add_structure` if it needs structure."""
+class _FeatureEncoder(Encoder):
+    """An encoder of the data's own features, whose attributes `Network.scale_to` standardises."""
 
+    def __init__(self, schema: Schema, level: str, width: int) -> None:
+        labels = list(map(len, getattr(schema, f"{level}_vocabularies")))
+        super().__init__(getattr(schema, f"{level}_attributes"), labels, width)
+        self.field, self.units = f"{level}_attr", Rescale(self.attributes)
+
+    def forward(self, attr: Tensor | None, label: Tensor | None, rows: int) -> Tensor:
+        count = self.attributes
+        if attr is not None and 0 < count <= attr.size(1):
+            own = self.units(attr[:, :count])
+            attr = own if count == attr.size(1) else torch.cat([own, attr[:, count:]], 1)
+        return super().forward(attr, label, rows)
+
+
+class Network(nn.Module, ABC):
+    """A subclass writes `embed_nodes`, and `add_structure` if it needs structure.
+
+    Attributes:
+        name, options: what `models.create` was given, with the defaults filled in.
+        task: what it was fitted to predict: "graph", "node" or "link".
+        reading: how `gnnops train` read its data, so that `gnnops predict` does the same.
+    """
+
+    name: str | None = None
+    task = "graph"
     readout = "sum"
     edge_encoder: Encoder | None  # set by the models that call `encode_edges`
 
@@ -27,8 +53,9 @@ class Network(nn.Module, ABC):
             if value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")
         self.schema, self.hidden, self.coding = schema, hidden, schema.coding
-        labels = [len(vocabulary) for vocabulary in schema.node_vocabularies]
-        self.node_encoder = Encoder(schema.node_attributes, labels, hidden)
+        self.options: dict[str, Any] = {}
+        self.reading: dict[str, Any] = {}
+        self.node_encoder = _FeatureEncoder(schema, "node", hidden)
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
             nn.Linear(hidden, hidden),
@@ -36,6 +63,20 @@ class Network(nn.Module, ABC):
             nn.Dropout(dropout),
             nn.Linear(hidden, schema.outputs or hidden),
         )
+        if schema.outputs and schema.target_kind == "regression":
+            self.head.append(Rescale(schema.outputs))
+
+    @property
+    def device(self) -> torch.device:
+        return self.node_encoder.weight.device
+
+    def scale_to(self, data: Dataset) -> None:
+        """Takes the units of attributes and regression targets from its first training data."""
+        for module in self.modules():
+            if isinstance(module, _FeatureEncoder) and (x := data.field(module.field)) is not None:
+                module.units.standardise(x[:, : module.attributes])
+        if isinstance(self.head[-1], Rescale) and data.y is not None:
+            self.head[-1].imitate(data.y)
 
     def prepare(self, data: Dataset) -> Dataset:
         """`data` in this model's label codes, with whatever it computes once for each graph."""
@@ -128,8 +169,7 @@ class Network(nn.Module, ABC):
 
     def edge_embedding(self) -> Encoder:
         """A new encoder for the edges. Without edge features, it gives each the same vector."""
-        labels = [len(vocabulary) for vocabulary in self.schema.edge_vocabularies]
-        return Encoder(self.schema.edge_attributes, labels, self.hidden)
+        return _FeatureEncoder(self.schema, "edge", self.hidden)
 
     def new_edge_encoder(self) -> Encoder | None:
         """The same, if the data has edge features."""

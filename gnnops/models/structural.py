@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +13,7 @@ from gnnops.data.labels import label_digests
 from gnnops.models.gin import GIN
 from gnnops.nn import Encoder, Linear
 from gnnops.nn.graphsnn import GraphSNNConv
-from gnnops.structure.balls import digest
+from gnnops.structure.balls import ball_forms, digest, renewed
 from gnnops.structure.counts import connected_patterns, orbit_columns
 from gnnops.template import as_templates
 
@@ -116,6 +117,10 @@ class SubgraphGNN(_WithCounts):
         return structure.subgraph_counts(batch.graph, self.k)
 
 
+def _digests(forms: list[bytes]) -> Tensor:
+    return torch.tensor(list(map(digest, forms)), dtype=torch.long)
+
+
 class BallGNN(_WithFeature):
     """N_k (Papp and Wattenhofer, 2022): nodes know the isomorphism class of their k-hop ball.
 
@@ -142,19 +147,33 @@ class BallGNN(_WithFeature):
         if k < 1 or classes < 1:
             raise ValueError(f"k and classes must be at least 1, not {k} and {classes}")
         self.k, self.from_class = k, Encoder(0, [classes], hidden)
-        self.register_buffer("known", torch.zeros(classes, dtype=torch.long))  # 0 marks a free slot
+        self.forms: list[bytes] = []  # the class of each embedding; `known` has their digests
+        self.register_buffer("known", torch.zeros(classes, dtype=torch.long), persistent=False)
         self.register_buffer("seen", torch.zeros(classes, dtype=torch.bool))
         self.name_feature(k)
 
     def compute(self, batch: Batch) -> Tensor:
-        found = structure.ball_classes(
-            batch.graph, self.k, *label_digests(batch, self.schema), hashed=True
+        classes, forms = ball_forms(batch.graph, self.k, *label_digests(batch, self.schema))
+        if len(self.forms) < len(self.known):
+            commonest = classes.bincount().argsort(descending=True, stable=True).tolist()
+            self._know(list(dict.fromkeys([*self.forms, *(forms[i] for i in commonest)])))
+        return _digests(forms)[classes].to(batch.graph.device)
+
+    def _know(self, forms: list[bytes]) -> None:
+        self.forms = forms[: len(self.known)]
+        self.known.zero_()[: len(self.forms)] = _digests(self.forms)
+
+    def get_extra_state(self) -> Tensor:
+        """The number of forms, their lengths, and the forms. Digests change with igraph's version."""
+        sizes = np.array([len(self.forms), *(len(form) // 8 for form in self.forms)], "<i8")
+        return torch.from_numpy(
+            np.frombuffer(b"".join([sizes.tobytes(), *self.forms]), "<i8").copy()
         )
-        kinds, counts = found.to(self.known.device).unique(return_counts=True)
-        kinds = kinds[counts.argsort(descending=True, stable=True)]
-        free, new = (self.known == 0).nonzero().flatten(), kinds[~torch.isin(kinds, self.known)]
-        self.known[free[: len(new)]] = new[: len(free)]
-        return found
+
+    def set_extra_state(self, state: Tensor) -> None:
+        start = 1 + int(state[0])
+        parts = state[start:].cpu().split(state[1:start].tolist())
+        self._know([renewed(part.numpy().tobytes()) for part in parts])
 
     def encode_nodes(self, batch: Batch) -> Tensor:
         found, (kinds, slots) = getattr(batch, self.field), self.known.sort()

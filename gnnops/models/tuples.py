@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gnnops._backends import native
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.labels import label_digests
+from gnnops.graph import Graph
 from gnnops.models.base import Network
 from gnnops.nn import BatchNorm, Linear, PPGNBlock, TupleConv, TupleEncoder
 from gnnops.nn.checkpoint import checkpointed
@@ -30,6 +31,8 @@ class _TupleNetwork(Network):
 
     `states` is how many hidden vectors a layer keeps for each tuple until backward.
     """
+
+    check_graph: Callable[[Graph], object] = staticmethod(undirected_simple)
 
     def __init__(
         self,
@@ -57,13 +60,13 @@ class _TupleNetwork(Network):
         advice = "use a lower order, fewer hidden channels, or checkpoint=True"
         rows = data.sizes().double() ** self.k
         data = self.with_costs(data, rows, self.states, f"{self.k}-tuples", advice)
-        undirected_simple(data.whole.graph)
+        self.check_graph(data.whole.graph)
         return data.with_step(partial(_add_tuples, self.k))
 
     def prepare_batch(self, batch: Batch) -> Batch:
         if hasattr(batch, "tuples") and batch.tuples.k == self.k:
             return batch
-        undirected_simple(batch.graph)
+        self.check_graph(batch.graph)
         return batch.extended(tuples=TupleSpace(batch.graph, self.k))
 
     def further_inputs(self, batch: Batch, depth: int) -> list[Tensor]:
@@ -125,6 +128,8 @@ def _add_counts(schema: Schema, rounds: int, batch: Batch) -> None:
 class CountingTupleGNN(_TupleNetwork):
     """δ-k-LGNN⁺ (Morris et al., 2020): messages also carry the exact counts of δ-k-LWL⁺."""
 
+    check_graph = staticmethod(require_simple)
+
     def __init__(
         self,
         k: int,
@@ -138,7 +143,6 @@ class CountingTupleGNN(_TupleNetwork):
         super().__init__(schema, hidden, layers, dropout, k, layer, 5 + k * (k + 2), checkpoint)
 
     def add_structure(self, data: Dataset) -> Dataset:
-        require_simple(data.whole.graph)
         return (
             super()
             .add_structure(data)

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gnnops.nn.collective import moments
+from gnnops.ops._dtypes import accumulator
 from gnnops.ops.aggregate import gather
 from gnnops.ops.linear import linear
 from gnnops.ops.norm import batch_norm
@@ -45,9 +47,11 @@ def new_linear(inputs: int, outputs: int, bias: bool = True, *, glorot: bool = F
 class BatchNorm(nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d` over [N, C], with its checkpoint keys and an optional fused ReLU.
 
-    A batch of one row has no variance, so it is normalised by the running statistics.
+    A batch of one row has no variance, so it is normalised by the running statistics. With
+    `synchronised` set, a training batch is the rows of all processes.
     """
 
+    synchronised = False
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
@@ -60,6 +64,8 @@ class BatchNorm(nn.BatchNorm1d):
         self.relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.training and self.synchronised:
+            return self._across_processes(x)
         mean, variance = self.running_mean, self.running_var
         if not self.training or x.size(0) < 2:
             if self.training:  # a later pass may update them before this one's backward
@@ -71,6 +77,20 @@ class BatchNorm(nn.BatchNorm1d):
         variance.lerp_(batch_variance.to(mean.dtype), self.momentum)
         self.num_batches_tracked.add_(1)
         return out
+
+    def _across_processes(self, x: Tensor) -> Tensor:
+        wide = x.to(accumulator(x.dtype))
+        count, mean, variance = moments(wide)
+        enough = count > 1
+        with torch.no_grad():
+            unbiased = variance * count / (count - 1).clamp(min=1)
+            for running, found in ((self.running_mean, mean), (self.running_var, unbiased)):
+                running.add_((found - running) * self.momentum * enough)
+            self.num_batches_tracked.add_(enough)
+        mean = torch.where(enough, mean, self.running_mean).to(wide.dtype)
+        scale = self.weight * (torch.where(enough, variance, self.running_var) + self.eps).rsqrt()
+        out = torch.addcmul(self.bias, wide - mean, scale.to(wide.dtype)).to(x.dtype)
+        return out.relu_() if self.relu else out
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, relu={self.relu}"

@@ -28,6 +28,16 @@ def ball_classes(
     Classes count from 0. With `hashed` they are 64-bit digests instead, which agree between calls
     under one version of igraph, whose BLISS gives the canonical forms.
     """
+    classes, forms = ball_forms(graph, hops, node_label, edge_label)
+    if hashed:
+        classes = torch.tensor(list(map(digest, forms)), dtype=torch.long)[classes]
+    return classes.to(graph.device)
+
+
+def ball_forms(
+    graph: Graph, hops: int, node_label: Tensor | None, edge_label: Tensor | None
+) -> tuple[Tensor, list[bytes]]:
+    """Each node's class, on the host, and each class's canonical form."""
     igraph, host = require("igraph", "isomorphism"), torch.device("cpu")
     require_simple(graph)
     nets = EgoNets(graph.to(host), hops)
@@ -49,9 +59,15 @@ def ball_classes(
         key = own.tobytes(), edges.tobytes()
         if key not in known:
             form = _canonical(igraph, own.tolist(), edges.tolist())
-            known[key] = digest(form) if hashed else number.setdefault(form, len(number))
+            known[key] = number.setdefault(form, len(number))
         classes.append(known[key])
-    return torch.tensor(classes, dtype=torch.long, device=graph.device)
+    return torch.tensor(classes, dtype=torch.long), list(number)
+
+
+def renewed(form: bytes) -> bytes:
+    """The form that this version of igraph gives the ball, whichever version gave `form`."""
+    (size, plain), *rows = map(tuple, np.frombuffer(form, "<i8").reshape(-1, 2).tolist())
+    return _form(require("igraph", "isomorphism"), rows[:size], rows[size:], plain)
 
 
 def digest(content: bytes) -> int:
@@ -69,6 +85,11 @@ def _canonical(igraph: Any, labels: list[int], edges: list[list[int]]) -> bytes:
         elif u < v:
             ends += (u, len(colours)), (v, len(colours))
             colours.append((2, label))
+    return _form(igraph, colours, ends, plain)
+
+
+def _form(igraph: Any, colours: list[Any], ends: list[Any], plain: int) -> bytes:
+    """Pairs of int64: the node count and `plain`, each node's colour, and the edges."""
     rank = {colour: i for i, colour in enumerate(sorted(set(colours)))}
     ball = igraph.Graph(len(colours), ends, vertex_attrs={"colour": colours})
     ball = ball.permute_vertices(ball.canonical_permutation(color=[rank[c] for c in colours]))

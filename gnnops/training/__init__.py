@@ -1,25 +1,48 @@
-"""Splitting, fitting and evaluating."""
+"""Splitting, fitting, comparing, saving and predicting."""
 
-from gnnops.training.fit import Epoch, Result, embed_layers, evaluate, fit, predict
+from gnnops.training.checkpoint import Epoch
+from gnnops.training.comparison import compare
+from gnnops.training.fit import embed_layers, evaluate, fit, predict
 from gnnops.training.links import LinkSplit, fit_links, link_split, predict_links
-from gnnops.training.nodes import fit_nodes, node_split, predict_nodes
-from gnnops.training.splits import Split, given_split, random_split
+from gnnops.training.loop import Loop, Result
+from gnnops.training.nodes import fit_nodes, predict_nodes
+from gnnops.training.predictions import Predictions, predictions
+from gnnops.training.report import Comparison
+from gnnops.training.saving import load, load_all, save
+from gnnops.training.splits import (
+    Split,
+    given_split,
+    kfold_splits,
+    make_splits,
+    random_split,
+    scaffold_split,
+)
 
 __all__ = [
+    "Comparison",
     "Epoch",
     "LinkSplit",
+    "Loop",
+    "Predictions",
     "Result",
     "Split",
+    "compare",
     "embed_layers",
     "evaluate",
     "fit",
     "fit_links",
     "fit_nodes",
     "given_split",
+    "kfold_splits",
     "link_split",
-    "node_split",
+    "load",
+    "load_all",
+    "make_splits",
     "predict",
     "predict_links",
     "predict_nodes",
+    "predictions",
     "random_split",
+    "save",
+    "scaffold_split",
 ]

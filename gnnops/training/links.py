@@ -1,8 +1,9 @@
 """Link prediction on one graph, in full batches. A link is an unordered pair of distinct nodes."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from torch import Tensor
 from gnnops.data import DataError, Dataset
 from gnnops.graph import Graph
 from gnnops.models import Network
-from gnnops.training.fit import Epoch, Result, device_of, optimise, take_step
-from gnnops.training.nodes import require_one_graph, whole_batch
+from gnnops.training.fit import identify
+from gnnops.training.loop import Problem, Result
+from gnnops.training.nodes import full_batch_loop, require_one_graph, whole_batch
 from gnnops.training.splits import stratified_split
 from gnnops.training.tasks import LINKS
 
@@ -44,7 +46,8 @@ def link_split(
     links = keys[edges[0] != edges[1]].unique()
     what = f"{data.name}: {len(links)} link(s)"
     train, *held = (
-        links[part] for part in stratified_split(len(links), None, seed, validation, test, what)
+        links[part]
+        for part in stratified_split(torch.zeros_like(links), seed, validation, test, what)
     )
     generator = torch.Generator().manual_seed(seed)
     hidden = torch.cat(held)
@@ -62,6 +65,7 @@ def link_split(
     # With no outputs in its schema, a model's head gives a vector for each node.
     schema = dataclasses.replace(data.schema, classes=None, outputs=0)
     messages = Dataset(Graph(edges[:, stays], nodes, whole.ptr), schema, data.name)
+    messages.origin = data.origin
     for level, rows in (("node", slice(None)), ("edge", stays)):
         for name in (f"{level}_attr", f"{level}_label"):
             if (values := data.field(name)) is not None:
@@ -69,49 +73,44 @@ def link_split(
     return LinkSplit(messages, *(_pairs(part, nodes) for part in (train, *held, *negatives)))
 
 
-def fit_links(
-    model: Network,
-    split: LinkSplit,
-    *,
-    epochs: int = 200,
-    lr: float = 0.01,
-    weight_decay: float = 0.0,
-    seed: int = 0,
-    on_epoch: Callable[[Epoch], None] | None = None,
-) -> Result:
-    """As `fit`, for a model made from `split.messages`. The metric is the area under the ROC curve.
+def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
+    """As `fit`, for a model made from `split.messages`.
 
-    An epoch is one step on the training links and as many unlinked pairs, which `seed` draws anew.
+    An epoch is one step on the training links and as many unlinked pairs, drawn anew.
     """
-    batch, device = whole_batch(model, split.messages), device_of(model)
-    nodes, generator = batch.num_nodes, torch.Generator().manual_seed(seed)
+    loop, batch = full_batch_loop(options), whole_batch(model, split.messages)
+    task, nodes = LINKS.by(loop.metric), batch.num_nodes
     # Held-out links may be drawn: to avoid them would be to learn where they are.
     seen = torch.cat([split.messages.whole.edge_index, split.train], 1)
     known = _keys(seen[:, seen[0] != seen[1]], nodes).unique()
     count = min(split.train.size(1), nodes * (nodes - 1) // 2 - len(known))
+    model.task = "link"
+    model.scale_to(split.messages)
 
-    def scored(links: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-        scores = model.score_links(batch, torch.cat([links, others], 1).to(device))
-        return scores, (torch.arange(len(scores), device=device) < links.size(1)).to(scores.dtype)
+    def scored(
+        forward: Callable[..., Tensor], links: Tensor, others: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        scores = forward(batch, torch.cat([links, others], 1).to(model.device))
+        linked = torch.arange(len(scores), device=model.device) < links.size(1)
+        return scores[:, None], linked[:, None].float()
 
-    def train(optimizer: torch.optim.Optimizer) -> float:
-        model.train()
+    def losses(
+        forward: Callable[..., Tensor], generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, int]]:
         others = _pairs(_unlinked(count, nodes, known, generator), nodes)
-        return float(take_step(optimizer, LINKS.loss(*scored(split.train, others))))
+        yield task.loss(*scored(forward, split.train, others)), 1
 
-    @torch.no_grad()
-    def score(part: str) -> tuple[float, float]:
-        model.eval()
-        found = scored(getattr(split, part), getattr(split, f"{part}_negatives"))
-        return float(LINKS.score(*found)), float(LINKS.loss(*found))
+    def outputs(part: str) -> tuple[Tensor, Tensor]:
+        return scored(model.score_links, getattr(split, part), getattr(split, f"{part}_negatives"))
 
-    return optimise(model, LINKS, train, score, epochs, lr, weight_decay, on_epoch)
+    identity = partial(identify, split.messages, split[1:])
+    return loop.run(model, Problem(task, model.score_links, losses, outputs, identity))
 
 
 @torch.no_grad()
 def predict_links(model: Network, data: Dataset, pairs: Tensor) -> Tensor:
     """The logit of each of `pairs`, [2, count], on the CPU. Puts the model in eval mode."""
-    return model.eval().score_links(whole_batch(model, data), pairs.to(device_of(model))).cpu()
+    return model.eval().score_links(whole_batch(model, data), pairs.to(model.device)).cpu()
 
 
 def _keys(pairs: Tensor, nodes: int) -> Tensor:

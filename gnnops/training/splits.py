@@ -1,11 +1,15 @@
-"""Dividing a data set."""
+"""Dividing graphs, or the nodes of one graph. Those without a target are in no part."""
 
+import heapq
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gnnops.data import DataError, Dataset
+from gnnops.data import DataError, Dataset, scaffolds
+from gnnops.training.tasks import level_of, targets_of
+
+KINDS = ("random", "given", "scaffold")
 
 
 class Split(NamedTuple):
@@ -16,54 +20,159 @@ class Split(NamedTuple):
     test: Tensor
 
 
-def random_split(data: Dataset, seed: int = 0, validation: float = 0.1, test: float = 0.1) -> Split:
-    """A seeded split in which each part has its share of every class, to within one graph.
+def has_target(data: Dataset) -> Tensor:
+    y = targets_of(data)
+    return ~y.isnan().all(1) if y.is_floating_point() else y >= 0
 
-    If `data` has a field "group", the graphs of a group stay together, and groups are counted.
-    """
-    groups = data.field("group")
-    unit = torch.arange(len(data)) if groups is None else groups.unique(return_inverse=True)[1]
-    count, classes = int(unit.max()) + 1 if len(unit) else 0, None
-    if data.schema.classes is not None and data.y is not None:
-        classes = data.y.new_zeros(count).scatter_reduce(0, unit, data.y, "amax")
-    what = f"{data.name}: {count} graph(s)"
-    parts = stratified_split(count, classes, seed, validation, test, what)
-    return Split(*(torch.isin(unit, part).nonzero().flatten() for part in parts))
+
+class _Groups:
+    """The items with a target, in groups that no split may part; by default, of one each."""
+
+    def __init__(self, data: Dataset, groups: Tensor | None = None) -> None:
+        self.items = has_target(data).nonzero().flatten()
+        groups = data.field("group") if groups is None else groups
+        keys = self.items if groups is None else groups[self.items]
+        _, self.of, self.sizes = keys.unique(return_inverse=True, return_counts=True)
+        self.classes = torch.zeros_like(self.sizes)
+        if data.schema.classes is not None:
+            self.classes.scatter_reduce_(0, self.of, targets_of(data)[self.items], "amax")
+        unit = level_of(data) if groups is None else "group"
+        self.what = f"{data.name}: {len(self.sizes)} {unit}(s) with a target"
+
+    def split(self, *parts: Tensor) -> Split:
+        if not all(map(len, parts)):
+            raise DataError(f"{self.what} are too few or too unequal to split this way")
+        return Split(*(self.items[torch.isin(self.of, part)] for part in parts))
+
+
+def _check_shares(*shares: float) -> None:
+    if not (all(share > 0 for share in shares) and sum(shares) < 1):
+        given = " and ".join(map(str, shares))
+        raise ValueError(f"held-out shares must be positive, with a sum below 1, not {given}")
+
+
+def _shuffled(classes: Tensor, seed: int) -> Tensor:
+    """Positions in random order within each class, class after class."""
+    order = torch.randperm(len(classes), generator=torch.Generator().manual_seed(seed))
+    return order[classes[order].argsort(stable=True)]
+
+
+def _take(order: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """What remains, and evenly spaced picks, which so have their share of each class."""
+    picked = torch.zeros(len(order), dtype=torch.bool)
+    picked[(2 * torch.arange(size) + 1) * len(order) // (2 * size)] = True
+    return order[~picked], order[picked]
 
 
 def stratified_split(
-    count: int, classes: Tensor | None, seed: int, validation: float, test: float, what: str
+    classes: Tensor, seed: int, validation: float, test: float, what: str
 ) -> Split:
-    """Divides the numbers below `count`, which an error calls `what`."""
-    if not (validation > 0 and test > 0 and validation + test < 1):
-        raise ValueError(
-            "validation and test must be positive shares with a sum below 1, "
-            f"not {validation} and {test}"
-        )
-    sizes = [max(round(count * share), 1) for share in (validation, test)]
-    if sum(sizes) >= count:
+    """Divides the positions in `classes`, which an error calls `what`."""
+    _check_shares(validation, test)
+    sizes = [max(round(len(classes) * share), 1) for share in (validation, test)]
+    if sum(sizes) >= len(classes):
         raise DataError(f"{what} are too few to split in three")
-    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
-    if classes is not None:
-        order = order[classes[order].argsort(stable=True)]
-    parts = []
-    for size in sizes:  # evenly spaced picks from items that are sorted by class
-        picked = torch.zeros(len(order), dtype=torch.bool)
-        picked[(2 * torch.arange(size) + 1) * len(order) // (2 * size)] = True
-        parts.append(order[picked])
-        order = order[~picked]
-    return Split(order, *parts)
+    rest, for_validation = _take(_shuffled(classes, seed), sizes[0])
+    train, for_test = _take(rest, sizes[1])
+    return Split(train, for_validation, for_test)
+
+
+def random_split(data: Dataset, seed: int = 0, validation: float = 0.1, test: float = 0.1) -> Split:
+    """A seeded split in which each part has its share of every class, to within one item.
+
+    If `data` has a field "group", the graphs of a group stay together, and groups are counted.
+    """
+    groups = _Groups(data)
+    return groups.split(*stratified_split(groups.classes, seed, validation, test, groups.what))
 
 
 def given_split(data: Dataset) -> Split | None:
-    """The split that came with the data: its field "split", 0 to 2 for the three parts."""
-    part = data.field("split")
-    return None if part is None else numbered_split(part, f"{data.name}: its split", "graphs")
-
-
-def numbered_split(part: Tensor, where: str, items: str) -> Split:
-    split = Split(*((part == number).nonzero().flatten() for number in range(3)))
+    """The split that came with the data, if any."""
+    part = data.field("node_split" if level_of(data) == "node" else "split")
+    if part is None:
+        return None
+    split = Split(*(((part == n) & has_target(data)).nonzero().flatten() for n in range(3)))
     for name, ids in split._asdict().items():
         if len(ids) == 0:
-            raise DataError(f"{where} has no {name} {items}")
+            raise DataError(f"{data.name}: its split has no {name} {level_of(data)}s")
     return split
+
+
+def scaffold_split(data: Dataset, validation: float = 0.1, test: float = 0.1) -> Split:
+    """Keeps each Bemis-Murcko scaffold in one part, and holds out the rarest (Wu et al., 2018).
+
+    From the largest down, a scaffold goes to the first part that has room. Of equal ones, that
+    which appears later in the data comes first, as in OGB.
+    """
+    _check_shares(validation, test)
+    groups = _Groups(data, scaffolds(data))
+    first = groups.sizes.scatter_reduce(0, groups.of, groups.items, "amin", include_self=False)
+    order = (groups.sizes * len(data) + first).argsort(descending=True)
+    room = [len(groups.items) * share for share in (1 - validation - test, 1 - test)]
+    parts, train, held = [], 0, 0
+    for size in groups.sizes[order].tolist():
+        parts.append(0 if train + size <= room[0] else 1 if train + held + size <= room[1] else 2)
+        train, held = train + size * (parts[-1] == 0), held + size * (parts[-1] == 1)
+    return groups.split(*(order[torch.tensor(parts) == part] for part in range(3)))
+
+
+def kfold_splits(
+    data: Dataset,
+    folds: int = 10,
+    seed: int = 0,
+    validation: float = 0.1,
+    groups: Tensor | None = None,
+) -> list[Split]:
+    """Each item is tested once, in folds stratified by class. `validation` is a share of the rest.
+
+    `groups`, by default the field "group", has one number for the items that must stay together.
+    """
+    _check_shares(validation)
+    found = _Groups(data, groups)
+    if not 2 <= folds <= len(found.sizes):
+        raise DataError(f"{found.what} cannot make {folds} fold(s); the least is 2")
+    order = _shuffled(found.classes, seed)
+    fold = deal(found.sizes[order], folds)
+    splits = []
+    for number in range(folds):
+        rest = order[fold != number]
+        parts = _take(rest, max(round(len(rest) * validation), 1))
+        splits.append(found.split(*parts, order[fold == number]))
+    return splits
+
+
+def deal(sizes: Tensor, hands: int) -> Tensor:
+    """A hand for each item: from the largest down, the hand that holds least. Equals go in turn."""
+    order, loads = sizes.argsort(descending=True, stable=True), [(0, hand) for hand in range(hands)]
+    dealt = [
+        heapq.heapreplace(loads, (loads[0][0] + size, loads[0][1]))[1]
+        for size in sizes[order].tolist()
+    ]
+    return torch.empty_like(order).index_put_((order,), torch.tensor(dealt, dtype=torch.long))
+
+
+def default_kind(data: Dataset, folds: int | None = None, **shares: float) -> str:
+    return "random" if folds is not None or shares or given_split(data) is None else "given"
+
+
+def make_splits(
+    data: Dataset, kind: str | None = None, folds: int | None = None, seed: int = 0, **shares: float
+) -> list[Split]:
+    """One split of this kind, or its folds. By default, the data's own split or a random one."""
+    kind = kind or default_kind(data, folds, **shares)
+    if kind not in KINDS:
+        raise ValueError(f"the kinds of split are {', '.join(KINDS)}, not {kind!r}")
+    if kind == "given":
+        if folds is not None or shares:
+            raise ValueError("a given split takes neither folds nor shares")
+        if (split := given_split(data)) is None:
+            raise DataError(f"{data.name}: it comes with no split")
+        return [split]
+    if folds is not None:
+        if "test" in shares:
+            raise ValueError("folds take no test share, as each fold is tested in turn")
+        groups = scaffolds(data) if kind == "scaffold" else None
+        return kfold_splits(data, folds, seed, shares.get("validation", 0.1), groups)
+    return [
+        scaffold_split(data, **shares) if kind == "scaffold" else random_split(data, seed, **shares)
+    ]

@@ -1,46 +1,115 @@
-"""The loss and the metric that go with a kind of target."""
+"""The loss and the metrics that go with a kind of target."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
-from torch import Tensor, searchsorted
+from torch import Tensor
 
-from gnnops.data import DataError, Dataset
+from gnnops.data import DataError, Dataset, Schema
+from gnnops.training import metrics
+from gnnops.training.metrics import Metric
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+_RARE = 0.2  # below this share of one of two classes, always naming the other scores too well
 
 
 class Task(NamedTuple):
-    metric: str
-    loss: Callable[[Tensor, Tensor], Tensor]
-    score: Callable[[Tensor, Tensor], Tensor]
+    name: str
+    loss: Loss
+    metrics: dict[str, Metric]
+    metric: str  # the one that chooses the epoch
     sign: int  # 1 if a higher score is better, else -1
+    decode: Callable[[Tensor], Tensor]  # outputs → probabilities or values
+
+    def score(self, outputs: Tensor, y: Tensor) -> float:
+        return self.metrics[self.metric](outputs, y)
+
+    def scores(self, outputs: Tensor, y: Tensor) -> dict[str, float]:
+        return {name: metric(outputs, y) for name, metric in self.metrics.items()}
+
+    def require_defined(self, score: float) -> None:
+        if math.isnan(score):
+            raise DataError(
+                f"{self.metric} needs two classes in the validation part, which has one; "
+                "hold out more, or choose another metric"
+            )
+
+    def by(self, metric: str | None) -> "Task":
+        if metric not in (None, *self.metrics):
+            known = ", ".join(self.metrics)
+            raise ValueError(f"the metrics of {self.name} are {known}, not {metric!r}")
+        return self._replace(metric=metric or self.metric)
 
 
-def _accuracy(scores: Tensor, y: Tensor) -> Tensor:
-    return (scores.argmax(1) == y).double().mean()
+def _where_known(loss: Callable[..., Tensor]) -> Loss:
+    def masked(outputs: Tensor, y: Tensor) -> Tensor:
+        known = ~y.isnan()
+        each = loss(outputs, y.nan_to_num().to(outputs.dtype), reduction="none")
+        return (each * known).sum() / known.sum().clamp(min=1)
+
+    return masked
 
 
-def _area_under_curve(scores: Tensor, y: Tensor) -> Tensor:
-    """The chance that a positive scores above a negative, a tie counting as half."""
-    positives, negatives = scores[y > 0], scores[y == 0].sort().values
-    below = searchsorted(negatives, positives) + searchsorted(negatives, positives, right=True)
-    return below.double().mean() / (2 * len(negatives))
+_RANKING = {"roc-auc": metrics.roc_auc, "ap": metrics.average_precision}
+CLASSIFICATION = Task(
+    "classification",
+    lambda outputs, y: F.cross_entropy(outputs, y, ignore_index=-1),
+    {"accuracy": metrics.class_accuracy}
+    | {name: metrics.against_the_rest(metric) for name, metric in _RANKING.items()},
+    "accuracy",
+    1,
+    lambda outputs: outputs.softmax(1),
+)
+MULTILABEL = Task(
+    "multi-label classification",
+    _where_known(F.binary_cross_entropy_with_logits),
+    {"accuracy": metrics.sign_accuracy} | _RANKING,
+    "roc-auc",
+    1,
+    torch.sigmoid,
+)
+LINKS = MULTILABEL._replace(name="link prediction")
+REGRESSION = Task(
+    "regression",
+    _where_known(F.l1_loss),
+    {"mae": metrics.mean_absolute_error, "rmse": metrics.root_mean_square_error},
+    "mae",
+    -1,
+    lambda outputs: outputs,
+)
+_BY_KIND = {"classes": CLASSIFICATION, "multilabel": MULTILABEL, "regression": REGRESSION}
+METRICS = (*CLASSIFICATION.metrics, *REGRESSION.metrics)
 
 
-LINKS = Task("auc", F.binary_cross_entropy_with_logits, _area_under_curve, 1)
-CLASSIFICATION = Task("accuracy", F.cross_entropy, _accuracy, 1)
-REGRESSION = Task("mae", F.l1_loss, F.l1_loss, -1)
+def task_for(schema: Schema) -> Task:
+    return _BY_KIND[schema.target_kind]
 
 
-def task_of(data: Dataset) -> Task:
-    if data.y is None:
-        raise DataError(
-            f"{data.name}: the graphs have no targets (for a file, a file of labels beside it)"
-        )
-    if data.schema.classes is None:
-        if len(bad := (~data.y.isfinite()).nonzero()):
-            raise DataError(f"{data.name}: the target of graph {int(bad[0, 0])} is not finite")
-        return REGRESSION
-    if len(data.schema.classes) < 2:
-        raise DataError(f"{data.name}: all graphs are of one class, so there is nothing to learn")
-    return CLASSIFICATION
+def level_of(data: Dataset) -> str:
+    """What has targets: "node" or "graph"."""
+    return "graph" if data.field("node_y") is None else "node"
+
+
+def targets_of(data: Dataset) -> Tensor:
+    y = data.field("node_y" if level_of(data) == "node" else "y")
+    if y is None:
+        what = "the graphs have no targets" if len(data) > 1 else "the nodes have no classes"
+        raise DataError(f"{data.name}: {what}; docs/data.md says where each format keeps them")
+    return y
+
+
+def task_of(data: Dataset, metric: str | None = None) -> Task:
+    """The task of learning the targets of `data`."""
+    y, task = targets_of(data), task_for(data.schema)
+    if task is CLASSIFICATION:
+        counts = y[y >= 0].bincount()
+        if counts.count_nonzero() < 2:
+            raise DataError(f"{data.name}: all are of one class, so there is nothing to learn")
+        if data.schema.outputs == 2 and counts.min() < _RARE * counts.sum():
+            task = task.by("roc-auc")
+    elif len(bad := y.isinf().nonzero()):
+        raise DataError(f"{data.name}: the target of graph {int(bad[0, 0])} is infinite")
+    return task.by(metric)

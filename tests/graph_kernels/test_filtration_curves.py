@@ -118,5 +118,8 @@ def test_bad_input():
     "name", ["filtration-curves", "degree-curves", "ricci-curves", "heat-curves", "persistent-wl"]
 )
 def test_as_a_model_it_tells_cycles_apart(name, monkeypatch):
-    monkeypatch.setattr(classical, "_CURVE_TREES", 10)
-    assert classical.cross_validate(name, gnnops.data.topological.cycles(60), 2, 2).test > 0.9
+    monkeypatch.setattr(classical, "_CURVE_TREES", 30)
+    found = gnnops.training.compare(
+        name, gnnops.data.topological.cycles(60), folds=2, validation=0.3
+    )
+    assert found.models[0].mean > 0.9

@@ -129,9 +129,7 @@ def test_nested_cross_validation(name):
     graphs = [make(n) for n in range(4, 19) for make in (nx.path_graph, nx.wheel_graph)]
     for number, graph in enumerate(graphs):
         graph.graph["y"] = number % 2
-    result = classical.cross_validate(name, gnnops.data.load(graphs), folds=3)
-    assert result.test == pytest.approx(np.mean([fold.test for fold in result.folds]))
-    assert result.test > 0.8
+    assert gnnops.training.compare(name, gnnops.data.load(graphs), folds=3).models[0].mean > 0.8
 
 
 def test_the_test_fold_chooses_nothing(monkeypatch):
@@ -140,8 +138,14 @@ def test_the_test_fold_chooses_nothing(monkeypatch):
     def candidates(_):
         y = data.y.numpy()
         for settings, trained_on in (("inner", lambda n: n < 40), ("outer", lambda n: n == 40)):
-            yield settings, lambda train, test, good=trained_on: y[test] ^ (not good(len(train)))
+            yield (
+                settings,
+                lambda train, test, _, good=trained_on: (
+                    [0, 1],
+                    np.eye(2)[y[test] ^ (not good(len(train)))],
+                ),
+            )
 
     monkeypatch.setitem(classical._MODELS, "rigged", candidates)
-    result = classical.cross_validate("rigged", data, folds=3)
-    assert [(fold.settings, fold.test) for fold in result.folds] == [("inner", 0)] * 3
+    result = classical.cross_validate("rigged", data, gnnops.training.kfold_splits(data, 3))
+    assert [(fold.settings, fold.scores["accuracy"]) for fold in result] == [("inner", 0)] * 3

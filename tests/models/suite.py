@@ -1,6 +1,8 @@
 """Small data sets and helpers for the tests of models."""
 
 import random
+from functools import partial
+from unittest import mock
 
 import networkx as nx
 import torch
@@ -36,6 +38,11 @@ def outputs(name, graphs, batch_size=100, **options):
     torch.manual_seed(0)
     model = gnnops.models.create(name, data, **options).double()
     return gnnops.training.predict(model, data, batch_size)
+
+
+def compiling_with(backend):
+    """Inductor takes many seconds for each model, and adds nothing that is ours."""
+    return mock.patch("torch.compile", partial(torch.compile, backend=backend))
 
 
 def count_distinct(rows, tolerance=1e-10):

@@ -100,11 +100,21 @@ def test_trains_on_tiny_graphs(variant, sizes):
     assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
 
 
-def test_autocast(model, data):
-    with torch.autocast("cpu", torch.bfloat16):
-        out = model(whole(model, data))
-    out.float().square().sum().backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters())
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_trains_in_mixed_precision(model, data, device, precision):
+    split = gnnops.training.Split(*[torch.arange(len(data))] * 3)
+    options = {"epochs": 12, "lr": 0.02, "precision": precision}
+    history = gnnops.training.fit(model.to(device), data, split, **options).history
+    assert history[-1].loss < history[0].loss
+    assert all(p.dtype == torch.float32 and p.isfinite().all() for p in model.parameters())
+
+
+def test_survives_saving(model, data, tmp_path):
+    model(whole(model, data))  # training changes buffers
+    gnnops.training.save(model, tmp_path)
+    other = gnnops.data.load(labelled_graphs([3, 9, 5], seed=1))
+    found = seeded(gnnops.training.predict, gnnops.training.load(tmp_path), other)
+    assert_close(found, seeded(gnnops.training.predict, model, other), atol=0, rtol=0)
 
 
 def test_survives_copying(model, data):

@@ -1,3 +1,5 @@
+import math
+
 import networkx as nx
 import pytest
 import torch
@@ -5,17 +7,8 @@ import torch
 import gnnops
 from gnnops.data import DataError, generators
 from gnnops.training import evaluate, fit, predict, random_split
-
-
-@pytest.mark.parametrize("sizes", [(50, 50), (90, 7, 3), (2, 1)], ids=str)
-def test_split_is_seeded_stratified_and_complete(sizes):
-    data = gnnops.data.load([nx.Graph(y=y) for y, size in enumerate(sizes) for _ in range(size)])
-    split = random_split(data, seed=3)
-    assert sorted(torch.cat(split).tolist()) == list(range(len(data)))
-    assert all(map(torch.equal, split, random_split(data, seed=3)))
-    for ids in split:
-        share = torch.tensor(sizes) * len(ids) / len(data)
-        assert (data.y[ids].bincount(minlength=len(sizes)) - share).abs().max() <= 1
+from gnnops.training.adam import Adam
+from tests.models.suite import labelled_graphs
 
 
 def trained(data, split, **options):
@@ -42,14 +35,15 @@ def test_test_labels_change_nothing_but_the_test_score():
     assert first.test == pytest.approx(1 - second.test)
 
 
-def test_regression():
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (-4e4, 1e3), (0, 1e-4)])
+def test_regression_in_any_units(offset, unit):
     graphs = [nx.path_graph(2 + i % 9) for i in range(120)]
     for graph in graphs:
-        graph.graph["y"] = len(graph) / 5
+        graph.graph["y"] = offset + unit * len(graph) / 5
     data = gnnops.data.load(graphs)
     result = trained(data, random_split(data), epochs=20, lr=0.01)[1]
     assert result.metric == "mae"
-    assert result.test < 0.15  # a constant gives 0.44
+    assert result.test < 0.15 * unit  # a constant gives 0.44
 
 
 def test_data_without_targets_is_refused():
@@ -75,7 +69,61 @@ def test_newly_loaded_graphs_are_read_in_the_models_codes():
         model(new[0])
 
 
-def test_a_missing_regression_target_is_refused():
-    data = gnnops.data.load([nx.Graph(y=y) for y in (0.5, 1.5, float("nan"), 2.0)])
-    with pytest.raises(DataError, match="target of graph 2 is not finite"):
-        trained(data, random_split(data))
+def test_multilabel_targets_with_gaps():
+    graphs = [make(4 + i % 5) for i in range(40) for make in (nx.path_graph, nx.complete_graph)]
+    for i, graph in enumerate(graphs):
+        graph.graph["y"] = [i % 2 if i % 3 else math.nan, len(graph) > 5 if i % 7 else math.nan]
+    data = gnnops.data.load(graphs)
+    result = trained(data, random_split(data, 0, 0.2, 0.3), epochs=20, lr=0.01)[1]
+    assert result.metric == "roc-auc" and min(result.scores["ap"], result.test) > 0.95
+
+
+def test_training_leaves_the_callers_random_numbers_alone():
+    data = generators.motifs(20)
+    model = gnnops.models.create("gin", data, dropout=0.5)
+    before = torch.get_rng_state()
+    fit(model, data, random_split(data), epochs=1)
+    assert torch.get_rng_state().equal(before)
+
+
+def test_training_under_inductor():
+    data = generators.motifs(40)
+    eager, compiled = (
+        trained(data, random_split(data), epochs=1, batch_size=16, compile=on)[1]
+        for on in (False, True)
+    )
+    assert compiled.history[0].loss == pytest.approx(eager.history[0].loss, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+def test_our_adam_is_pytorchs(kind):
+    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
+    unused = torch.nn.Parameter(torch.ones(2))
+    optimizers = (
+        Adam([unused, ours], 0.3, kind is torch.optim.AdamW),
+        kind([theirs], 0.1, weight_decay=0.3),
+    )
+    optimizers[0].lr = 0.1
+    for _ in range(5):
+        for optimizer, weight in zip(optimizers, (ours, theirs), strict=True):
+            optimizer.zero_grad()
+            weight.sin().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)
+    assert unused.eq(1).all()
+
+
+def test_the_units_of_attributes_do_not_matter_and_come_from_training_graphs():
+    data = gnnops.data.load(labelled_graphs([4, 5, 6] * 8))
+    split, x = random_split(data), data.whole.node_attr.double()
+    spoiled = torch.where(torch.isin(data.whole.batch, split.test)[:, None], 1e6, 9 * x)
+    first, *others = (
+        [
+            epoch.loss
+            for epoch in trained(
+                data.with_field("node_attr", values.float(), "node"), split, epochs=2
+            )[1].history
+        ]
+        for values in (9 * x, 1e5 * x - 3e4, spoiled)
+    )
+    assert others == [pytest.approx(first, rel=1e-2), first]

@@ -14,7 +14,6 @@ from gnnops.cli import main
 from gnnops.data import DataError, load_graph
 from gnnops.training.links import _unlinked
 from gnnops.training.nodes import with_feature_dropout
-from gnnops.training.tasks import LINKS
 from tests.graphs import random_edges
 
 
@@ -31,7 +30,7 @@ def unordered(pairs):
 
 def test_nodes_are_learned_from_the_training_labels_alone():
     item = communities()
-    split = training.node_split(load_graph(item), validation=0.2, test=0.3)
+    split = training.random_split(load_graph(item), validation=0.2, test=0.3)
     assert sorted(torch.cat(split).tolist()) == list(range(120))
     assert item.y[split.test].bincount().tolist() == [12, 12, 12]
 
@@ -61,7 +60,7 @@ def test_pygs_masks_are_the_split():
     item, part = communities(), torch.arange(120) % 4
     item.train_mask, item.val_mask, item.test_mask = part == 0, part == 1, part == 2
     item.y[0] = -1
-    split = training.node_split(load_graph(item))
+    split = training.given_split(load_graph(item))
     assert [ids[:2].tolist() for ids in split] == [[4, 8], [1, 5], [2, 6]]
     item.test_mask = part <= 2
     with pytest.raises(DataError, match="overlap"):
@@ -95,12 +94,6 @@ def test_unlinked_pairs_are_distinct_and_unlinked(nodes, density, share):
     assert len(set(found)) == count and set(found) <= set(keys[~linked].tolist())
 
 
-def test_the_area_under_the_curve_counts_a_tie_as_half():
-    scores, y = torch.randint(5, (60,)).float(), torch.randint(2, (60,)).float()
-    gaps = scores[y == 1][:, None] - scores[y == 0]
-    assert float(LINKS.score(scores, y)) == pytest.approx(float((gaps.sign().mean() + 1) / 2))
-
-
 def test_links_are_learned():
     split = training.link_split(load_graph(communities()))
     model = gnnops.models.create("gcn", split.messages, hidden=16, layers=2)
@@ -115,7 +108,7 @@ def test_links_are_learned():
 def test_every_model_takes_both_tasks(name):
     data = load_graph(communities(5))
     model = gnnops.models.create(name, data, hidden=8, layers=2)
-    assert 0 <= training.fit_nodes(model, data, training.node_split(data), epochs=1).test <= 1
+    assert 0 <= training.fit_nodes(model, data, training.random_split(data), epochs=1).test <= 1
     split = training.link_split(data)
     model = gnnops.models.create(name, split.messages, hidden=8, layers=2)
     assert 0 <= training.fit_links(model, split, epochs=1).test <= 1

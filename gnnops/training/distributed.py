@@ -1,0 +1,107 @@
+"""Sharing each batch among the processes that `torchrun` starts. Alone, all of it does nothing."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from gnnops.nn import BatchNorm
+from gnnops.nn.collective import summed
+from gnnops.training.splits import deal
+
+T = TypeVar("T")
+
+
+def processes() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def is_leader() -> bool:
+    return rank() == 0
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[torch.device]:
+    """Joins the other processes of `torchrun`, if any, and yields this one's own device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()
+
+
+def from_leader(work: Callable[[], T]) -> T:
+    """What `work` returns or raises in the first process, which alone touches the disk."""
+    if processes() == 1:
+        return work()
+    outcome: list[Any] = [None, None]
+    if is_leader():
+        try:
+            outcome[0] = work()
+        except (OSError, ValueError, ModuleNotFoundError) as error:
+            outcome[1] = error
+    dist.broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+def in_turn(work: Callable[[], T]) -> T:
+    """Each process's own `work`, the first process's before the others', as it may download."""
+    found: list[T] = []
+    from_leader(lambda: found.append(work()))
+    return found[0] if found else work()
+
+
+def own_share(costs: Tensor) -> Tensor:
+    """The positions that fall to this process, if items are dealt out by their costs."""
+    if processes() == 1:
+        return torch.arange(len(costs))
+    return (deal(costs, processes()) == rank()).nonzero().flatten()
+
+
+def gathered(rows: Tensor, share: Tensor, count: int) -> Tensor:
+    """All `count` rows, from each process's own. Every process then finds the whole batch's loss.
+
+    Backward adds up the processes' equal gradients, and DistributedDataParallel's mean undoes that.
+    """
+    if processes() == 1:
+        return rows
+    return summed(rows.new_zeros(count, *rows.shape[1:]).index_copy(0, share.to(rows.device), rows))
+
+
+@contextmanager
+def parallel(module: nn.Module) -> Iterator[nn.Module]:
+    """`module` under DistributedDataParallel, normalising by the statistics of the whole batch."""
+    if processes() == 1:
+        yield module
+        return
+    norms = [one for one in module.modules() if isinstance(one, BatchNorm)]
+    for norm in norms:
+        norm.synchronised = True
+    try:
+        yield nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+    finally:
+        for norm in norms:
+            norm.synchronised = False
+
+
+def merge_flags(model: nn.Module) -> None:
+    """A bool buffer records what training has seen, so it holds if it does in any process."""
+    for buffer in model.buffers() if processes() > 1 else ():
+        if buffer.dtype == torch.bool:
+            buffer.copy_(summed(buffer.int()))

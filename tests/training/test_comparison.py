@@ -1,0 +1,114 @@
+import json
+import statistics
+
+import networkx as nx
+import pytest
+import torch
+
+import gnnops
+from gnnops import training
+from gnnops.data import generators
+from gnnops.training import classical, study
+from tests.training.processes import Killed
+
+DATA = generators.motifs(60)
+SMALL = {"epochs": 2, "hidden": 8, "layers": 2}
+
+
+def outcomes(comparison):
+    return [[(run.scores, run.details) for run in row.runs] for row in comparison.models]
+
+
+def test_networks_and_kernels_are_tested_on_the_same_folds(monkeypatch):
+    tested = []
+    fit, cross_validate = study.fit, classical.cross_validate
+    monkeypatch.setattr(
+        study, "fit", lambda m, d, s, **k: tested.append(s.test) or fit(m, d, s, **k)
+    )
+    monkeypatch.setattr(
+        classical,
+        "cross_validate",
+        lambda n, d, splits, *a: (
+            tested.extend(s.test for s in splits) or cross_validate(n, d, splits, *a)
+        ),
+    )
+    found = training.compare("wl-kernel, GIN,ppgn:hidden=4", DATA, folds=3, **SMALL)
+    assert [ids.tolist() for ids in tested] == [
+        s.test.tolist() for s in training.kfold_splits(DATA, 3)
+    ] * 3
+    assert [row.model for row in found.models] == ["wl-kernel", "gin", "ppgn:hidden=4"]
+    assert [row.options.get("hidden") for row in found.models] == [None, 8, 4]
+    for row in json.loads(found.to_json())["models"]:
+        tests = [run["test"] for run in row["runs"]]
+        assert row["mean"] == pytest.approx(statistics.mean(tests))
+        assert row["deviation"] == pytest.approx(statistics.stdev(tests))
+        assert f"{row['mean']:.1%} ± {row['deviation']:.1%}" in str(found)
+
+
+def test_it_resumes_and_keeps_other_runs_safe(tmp_path):
+    def run(stop_at=None, **options):
+        steps = []
+
+        def progress(step):
+            steps.append(step)
+            if len(steps) == stop_at:
+                raise Killed
+
+        options = SMALL | {"folds": 2, "progress": progress} | options
+        return outcomes(training.compare("gin,graphlet-kernel", DATA, **options)), len(steps)
+
+    expected, steps = run()
+    with pytest.raises(Killed):
+        run(3, folder=tmp_path)
+    assert run(folder=tmp_path) == (expected, steps - 3)
+    assert run(folder=tmp_path) == (expected, 0)
+    for change, message in (({"epochs": 3}, "epochs 2, not 3"), ({"folds": 3}, "other splits")):
+        with pytest.raises(ValueError, match=message):
+            run(folder=tmp_path, **change)
+    for model, split, (scores, _) in zip(
+        training.load_all(tmp_path), training.kfold_splits(DATA, 2), expected[0], strict=True
+    ):
+        assert training.evaluate(model, DATA[split.test], metric="ap") == scores["ap"]
+
+
+def test_a_model_that_fails_does_not_stop_the_others():
+    graphs = [nx.path_graph(size) for size in [3, 4] * 5 + [20_000]]
+    for graph in graphs:
+        graph.graph["y"] = len(graph) % 2
+    found = training.compare("delta-3-lgnn,gin", gnnops.data.load(graphs), **SMALL)
+    assert [row.model for row in found.models] == ["gin"]
+    assert "would need" in found.problems["delta-3-lgnn"]
+
+
+def test_repeats_draw_new_splits_and_weights():
+    (row,) = training.compare("gin", DATA, repeats=2, seed=5, **SMALL).models
+    (second,) = training.compare("gin", DATA, seed=6, **SMALL).models[0].runs
+    assert row.runs[0].details != row.runs[1].details == second.details
+
+
+def test_memory_is_that_of_each_model():
+    models = "ppgn:hidden=64,gin"
+    large, small = training.compare(models, DATA, **SMALL | {"epochs": 1}).models
+    assert large.memory > 50e6 > small.memory
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "message"),
+    [
+        ("gin,pgn", {}, "unknown model 'pgn'; try ppgn"),
+        ("gin:hiden=3", {}, "no option 'hiden'"),
+        ("gin:hidden=x", {}, "hidden must be of type int"),
+        ("gin,gat:heads=5", {}, "heads must divide"),
+        ("wl-kernel", {"epochs": 3}, "epochs does not go with wl-kernel"),
+        ("gin", {"metric": "mae"}, "the metrics of classification"),
+        ("", {}, "at least one model"),
+    ],
+)
+def test_faults_are_found_before_any_training(names, options, message):
+    with pytest.raises(ValueError, match=message):
+        training.compare(names, DATA, progress=pytest.fail, **options)
+
+
+def test_a_rare_class_is_scored_by_its_ranking():
+    rare = DATA.with_field("y", (torch.arange(60) < 10).long(), "graph")
+    assert training.compare("gin", rare, **SMALL).metric == "roc-auc"

@@ -1,0 +1,69 @@
+import networkx as nx
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gnnops
+from gnnops.data import DataError
+from gnnops.training import kfold_splits, make_splits, random_split, scaffold_split
+
+
+def with_classes(*sizes):
+    return gnnops.data.load([nx.Graph(y=y) for y, size in enumerate(sizes) for _ in range(size)])
+
+
+@pytest.mark.parametrize("sizes", [(50, 50), (90, 7, 3), (2, 1)], ids=str)
+def test_a_random_split_is_seeded_stratified_and_complete(sizes):
+    data = with_classes(*sizes)
+    split = random_split(data, seed=3)
+    assert sorted(torch.cat(split).tolist()) == list(range(len(data)))
+    assert all(map(torch.equal, split, random_split(data, seed=3)))
+    for ids in split:
+        share = torch.tensor(sizes) * len(ids) / len(data)
+        assert (data.y[ids].bincount(minlength=len(sizes)) - share).abs().max() <= 1
+
+
+@given(st.lists(st.integers(4, 30), min_size=2, max_size=4), st.integers(2, 8), st.integers(0, 9))
+def test_folds_test_each_graph_once_and_are_stratified(sizes, folds, seed):
+    data = with_classes(*sizes)
+    splits, everything = kfold_splits(data, folds, seed), list(range(len(data)))
+    assert sorted(torch.cat([split.test for split in splits]).tolist()) == everything
+    for split in splits:
+        assert sorted(torch.cat(split).tolist()) == everything
+        counts = data.y[split.test].bincount(minlength=len(sizes))
+        assert (counts - torch.tensor(sizes) / folds).abs().max() < 1
+
+
+def test_groups_stay_whole_and_graphs_without_a_target_stay_out():
+    groups, y = torch.randint(12, (60,)), torch.randint(-1, 2, (60,))
+    data = with_classes(30, 30).with_field("group", groups, "graph").with_field("y", y, "graph")
+    for split in [*kfold_splits(data, 4), random_split(data)]:
+        assert torch.cat(split).sort().values.tolist() == (y >= 0).nonzero().flatten().tolist()
+        assert sum(len(groups[ids].unique()) for ids in split) == len(groups[y >= 0].unique())
+
+
+def test_scaffolds_go_to_one_part_and_the_rarest_are_held_out(tmp_path):
+    rings = {"c1ccccc1": 10, "C1CCCCC1": 6, "C1CC1": 2, "c1ccncc1": 1, "C1CCC1": 1}
+    rows = [f"{'C' * i}{ring},{i % 2}\n" for ring, count in rings.items() for i in range(count)]
+    (tmp_path / "m.csv").write_text("smiles,y\n" + "".join(rows))
+    data = gnnops.data.load(tmp_path / "m.csv")
+    assert [ids.tolist() for ids in scaffold_split(data)] == [list(range(16)), [16, 17], [18, 19]]
+    tests = [split.test.tolist() for split in make_splits(data, "scaffold", 3)]
+    assert tests == [list(range(10)), list(range(10, 16)), list(range(16, 20))]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "cannot make 1 fold"),
+        ({"folds": 11}, "10 graph.* cannot make 11"),
+        ({"folds": 2, "test": 0.2}, "no test share"),
+        ({"kind": "given"}, "comes with no split"),
+        ({"kind": "scaffold"}, "SMILES"),
+        ({"test": 0.95}, "sum below 1"),
+    ],
+)
+def test_bad_requests(options, message):
+    with pytest.raises((ValueError, DataError), match=message):
+        make_splits(with_classes(5, 5), **options)
