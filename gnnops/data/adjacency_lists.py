@@ -4,6 +4,7 @@ The number of graphs; then for each a line `nodes class`, and for each node a li
 `label degree neighbour...`, with neighbours counted from 0.
 """
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,16 @@ import torch
 
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
+from gnnops.data.files import read_file
 from gnnops.data.pack import encode_columns, pack, undirected
+from gnnops.data.request import Request
 from gnnops.data.tables import read_rows
+from gnnops.data.targets import array_targets, with_targets
 
 
-def read_adjacency_lists(path: Path) -> Dataset:
-    rows = iter(read_rows(str(path), path.read_bytes()))
+def read_adjacency_lists(path: Path, request: Request) -> Dataset:
+    request.require_undirected(path)
+    rows = iter(read_rows(str(path), read_file(path)))
     line = 0
 
     def take(what: str, length: int | None = None) -> list[int]:
@@ -24,7 +29,7 @@ def read_adjacency_lists(path: Path) -> Dataset:
         line, cells = next(rows, (line, []))
         if not cells:
             raise DataError(f"{path}: it ends before {what}; the file may be cut off")
-        whole = all(cell.lstrip("+-").isdecimal() and len(cell) < 19 for cell in cells)
+        whole = all(re.fullmatch(r"[-+]?\d{1,18}", cell) for cell in cells)
         if not whole or length not in (None, len(cells)):
             raise DataError(f"{path}, line {line}: expected {what}, found {' '.join(cells)[:40]!r}")
         return list(map(int, cells))
@@ -54,8 +59,9 @@ def read_adjacency_lists(path: Path) -> Dataset:
         torch.tensor(sizes),
         torch.from_numpy(undirected(np.array([sources, targets], np.int64), len(labels))[0]),
         node_label=encode_columns(np.array(labels, np.int64)[:, None]),
-        y=encode_columns(np.array(classes, np.int64)[:, None]),
     )
+    values = np.array(classes, np.int64)[:, None]
+    data = with_targets(data, array_targets(str(path), values, request, "classes"))
     if classes == [1, 0] * (len(classes) // 2):  # EXP's pairs, which a split must not part
         data = data.with_field("group", torch.arange(len(classes)) // 2, "graph")
     return data

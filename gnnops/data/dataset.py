@@ -36,6 +36,22 @@ class Schema:
     """Whether each target column holds 0 or 1, and not a quantity."""
     targets: tuple[str, ...] = ()
     """The names of the target columns, if the source has any."""
+    node_columns: tuple[str, ...] = ()
+    """The names of the nodes' attributes and then of their labels, if the source has any."""
+    edge_columns: tuple[str, ...] = ()
+
+    @property
+    def target_kind(self) -> str:
+        """One of "classes", "multilabel" and "regression"."""
+        if self.classes is not None:
+            return "classes"
+        return "multilabel" if self.multilabel else "regression"
+
+    def columns(self, level: str) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+        """The names of the attributes and of the labels of a "node" or "edge", if all have one."""
+        names, count = getattr(self, f"{level}_columns"), getattr(self, f"{level}_attributes")
+        named = len(names) == count + len(getattr(self, f"{level}_vocabularies"))
+        return (names[:count], names[count:]) if named else None
 
     @property
     def coding(self) -> str:
@@ -101,12 +117,12 @@ class Dataset:
 
     def __init__(self, graph: Graph, schema: Schema, name: str = "graphs") -> None:
         """`graph` is the batch of all graphs, its edges listed graph after graph."""
-        self.schema, self.name = schema, name
-        self._coding = (
-            schema.coding if schema.node_vocabularies or schema.edge_vocabularies else None
-        )
+        self.name = name
+        self._set_schema(schema)
         self.max_cost: int | None = None
         self.origin: Origin | None = None
+        self.notes: tuple[str, ...] = ()
+        """What the reader decided or left out, one line each."""
         ptr = graph.ptr
         self._starts = torch.stack([torch.arange(len(ptr)), ptr, graph.plan.in_offsets[ptr]])
         self._columns: dict[str, _Column] = {}
@@ -127,9 +143,10 @@ class Dataset:
                 codes, changes[kind] = zip(*map(_recode, column.values.T, own, wanted), strict=True)
                 new._columns[name] = column._replace(values=torch.stack(codes, 1))
         if self.schema.classes and schema.classes and self.schema.classes != schema.classes:
-            column = self._columns["y"]
+            name = "y" if "y" in self._columns else "node_y"
+            column = self._columns[name]
             y, changes["classes"] = _recode(column.values, self.schema.classes, schema.classes)
-            new._columns["y"] = column._replace(values=y)
+            new._columns[name] = column._replace(values=y)
         new.schema = replace(self.schema, **changes)
         return new
 
@@ -144,13 +161,30 @@ class Dataset:
         new._columns[name] = _Column(values.detach().cpu().contiguous(), level)
         return new
 
+    def without_field(self, name: str) -> Dataset:
+        new = self._copy()
+        new._columns.pop(name, None)
+        return new
+
+    def with_schema(self, schema: Schema) -> Dataset:
+        """The same tensors, described anew."""
+        new = self._copy()
+        new._set_schema(schema)
+        return new
+
+    def with_notes(self, *notes: str) -> Dataset:
+        new = self._copy()
+        new.notes += notes
+        return new
+
     def with_node_features(self, values: Tensor) -> Dataset:
         """Has `values` [N, F] as the nodes' attributes, in place of their attributes and labels."""
-        new = self.with_field("node_attr", values, "node")
-        new._columns.pop("node_label", None)
-        new.schema = replace(self.schema, node_attributes=values.size(1), node_vocabularies=())
-        new._coding = new.schema.coding if new.schema.edge_vocabularies else None
-        return new
+        new = self.with_field("node_attr", values, "node").without_field("node_label")
+        return new.with_schema(
+            replace(
+                self.schema, node_attributes=values.size(1), node_vocabularies=(), node_columns=()
+            )
+        )
 
     def with_step(self, step: Callable[[Batch], None]) -> Dataset:
         """Has `step` add to each batch what is cheaper to derive than to store."""
@@ -237,6 +271,11 @@ class Dataset:
         for name in ("_columns", "_steps"):
             setattr(new, name, getattr(self, name).copy())
         return new
+
+    def _set_schema(self, schema: Schema) -> None:
+        self.schema = schema
+        labelled = schema.node_vocabularies or schema.edge_vocabularies
+        self._coding = schema.coding if labelled else None
 
     def _add_graph(self, graph: Graph) -> None:
         plan, (ptr, batch) = graph.plan, graph.batching()

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
-from gnnops.data.pack import encode_columns, pack
-from gnnops.data.tables import decode, read_table
+from gnnops.data.files import Folder, decode, read_file
+from gnnops.data.pack import pack
+from gnnops.data.request import Request
+from gnnops.data.tables import read_table
+from gnnops.data.targets import array_targets, with_targets
 
 
-def read_graph6(path: Path) -> Dataset:
+def read_graph6(path: Path, request: Request) -> Dataset:
     """Reads NAME.g6, and one class a line from NAME_labels.txt if that lies beside it."""
+    request.require_undirected(path)
     sizes, parts, nodes = [], [np.empty((2, 0), np.int64)], 0
-    for number, line in enumerate(decode(str(path), path.read_bytes()).split("\n"), 1):
+    for number, line in enumerate(decode(str(path), read_file(path)).split("\n"), 1):
         line = line.strip().removeprefix(">>graph6<<")
         if not line or line.startswith("#"):
             continue
@@ -24,14 +28,17 @@ def read_graph6(path: Path) -> Dataset:
         parts += ends + nodes, ends[::-1] + nodes
         nodes += size
 
-    y = None
-    for file in path.parent.iterdir():
-        if file.name.lower() == f"{path.stem}_labels.txt".lower():
-            labels = read_table(str(file), file.read_bytes())
-            if len(labels) != len(sizes):
-                raise labels.error(f"{len(labels)} labels, but {path.name} has {len(sizes)} graphs")
-            y = encode_columns(labels.integers(1))
-    return pack(path.stem, torch.tensor(sizes), torch.from_numpy(np.concatenate(parts, 1)), y=y)
+    name = path.name.removesuffix(".gz").rpartition(".")[0]
+    data = pack(name, torch.tensor(sizes), torch.from_numpy(np.concatenate(parts, 1)))
+    folder = Folder(path.parent, deep=False)
+    if (file := folder.find(f"{name}_labels.txt".lower())) is None:
+        return data
+    labels = read_table(*folder.read(file))
+    if len(labels) != len(sizes):
+        raise labels.error(f"{len(labels)} labels, but {path.name} has {len(sizes)} graphs")
+    if "regression" in (request.target_kind, request.like and request.like.target_kind):
+        return with_targets(data, array_targets(labels.where, labels.floats(), request))
+    return with_targets(data, array_targets(labels.where, labels.integers(1), request, "classes"))
 
 
 def _parse(line: str, where: str) -> tuple[int, NDArray[np.int64]]:

@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnops.data.columns import Column, positions, sorted_values
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
-from gnnops.data.pack import Codes, encode_objects, pack
+from gnnops.data.networkx import WEIGHT
+from gnnops.data.pack import Codes, pack
 
 
 def join(*sets: Dataset) -> Dataset:
@@ -34,7 +36,11 @@ def join(*sets: Dataset) -> Dataset:
 
 
 def _attributes(sets: tuple[Dataset, ...], level: str) -> Tensor | None:
-    parts = [data.field(f"{level}_attr") for data in sets if data.sizes(level).any()]
+    filled = [data for data in sets if data.sizes(level).any()]
+    parts = [data.field(f"{level}_attr") for data in filled]
+    if level == "edge" and any(data.schema.edge_columns == WEIGHT for data in sets):
+        ones = (torch.ones(int(data.sizes(level).sum()), 1) for data in filled)
+        parts = [one if part is None else part for part, one in zip(parts, ones, strict=True)]
     if len({None if part is None else part.size(1) for part in parts}) > 1:
         raise DataError(f"the graphs differ in their number of {level} attributes")
     present = [part for part in parts if part is not None]
@@ -43,22 +49,20 @@ def _attributes(sets: tuple[Dataset, ...], level: str) -> Tensor | None:
 
 def _labels(sets: tuple[Dataset, ...], level: str) -> Codes | None:
     known = [getattr(data.schema, f"{level}_vocabularies") for data in sets]
-    columns = []
+    columns, vocabularies = [], []
     for column in range(max(map(len, known))):
         names = [own[column] if column < len(own) else [None] for own in known]
-        joint = encode_objects(value for own in names for value in own)
+        joint = Column.of("", (value for own in names for value in own))
+        vocabularies.append(sorted_values(joint.values))
+        renamings = torch.from_numpy(positions(joint, vocabularies[-1]))
         parts = []
         for data, own, renamed in zip(
-            sets, known, joint.codes.split(list(map(len, names))), strict=True
+            sets, known, renamings.split(list(map(len, names))), strict=True
         ):
             codes = data.field(f"{level}_label")
             if codes is None or column >= len(own):
-                parts.append(renamed.expand(int(data.sizes(level).sum()), 1))
+                parts.append(renamed.expand(int(data.sizes(level).sum())))
             else:
                 parts.append(renamed[codes[:, column]])
-        columns.append(joint._replace(codes=torch.cat(parts)))
-    if not columns:
-        return None
-    return Codes(
-        torch.cat([one.codes for one in columns], 1), tuple(one.vocabularies[0] for one in columns)
-    )
+        columns.append(torch.cat(parts))
+    return Codes(torch.stack(columns, 1), tuple(vocabularies)) if columns else None

@@ -1,7 +1,10 @@
 """NetworkX graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from numbers import Integral, Real
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -9,33 +12,94 @@ import torch
 from torch import Tensor
 
 from gnnops._backends import native
+from gnnops.data.columns import Column
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
-from gnnops.data.pack import Codes, encode_objects, pack
+from gnnops.data.pack import Codes, encode_labels, pack
+from gnnops.data.records import describe
+from gnnops.data.request import Request
+from gnnops.data.roles import part_fault, part_numbers, with_origin
+from gnnops.data.targets import Targets, make_targets, named_columns, with_targets
+
+WEIGHT = ("weight",)
+"""The `edge_columns` of graphs whose edge attribute is NetworkX's weight."""
 
 
-def from_networkx(graphs: Sequence[Any], name: str = "graphs") -> Dataset:
+def is_networkx(item: Any) -> bool:
+    return hasattr(item, "is_multigraph")
+
+
+def from_networkx(
+    graphs: Sequence[Any], name: str = "graphs", request: Request | None = None
+) -> Dataset:
     """Reads "label" and "x" of nodes, "label" and "edge_attr" of edges, and graph["y"].
 
     An undirected edge becomes two directed ones, a self loop one. Nodes keep their order.
     """
-    ends, nodes, edges = native.read_networkx(list(graphs), _plain)
-    targets = [graph.graph["y"] for graph in graphs if "y" in graph.graph]
+    request = request or Request()
+    holders = [graph.graph for graph in graphs]
+    keys = _target_keys(name, holders, request)
+    for key in keys if request.like is None else ():
+        _all_or_none([own for own in holders if key in own], len(graphs), "graphs", key)
+    return with_targets(_pack(graphs, name, request), _targets(name, holders, keys, request))
+
+
+def graph_from_networkx(graph: Any, request: Request) -> Dataset:
+    """One graph, with the classes and the split in its nodes' attributes "y" and "split"."""
+    name, holders = "graph", list(graph.nodes.values())
+    keys = _target_keys(name, holders, request)
+    data = _pack([graph], name, request, hidden=keys)
+    classes = _targets(name, holders, keys, replace(request, target_kind="classes"))
+    data = with_targets(data, classes, "node")
+    split = Column.of("split", (_plain(own.get("split")) for own in holders))
+    if wrong := [value for value in split.values if part_fault(value) and request.like is None]:
+        raise DataError(f"{name}: a node's {describe('split', wrong[0], part_fault(wrong[0]))}")
+    if split.present():
+        data = data.with_field("node_split", torch.from_numpy(part_numbers(split)), "node")
+    return with_origin(data, "node", list(graph))
+
+
+def _pack(graphs: Sequence[Any], name: str, request: Request, hidden: Any = ()) -> Dataset:
+    try:
+        ends, nodes, edges = native.read_networkx(list(graphs), _plain)
+    except TypeError as error:
+        raise DataError(f"{name}: a label must be hashable ({error})") from None
+    x = None if "x" in hidden else _all_or_none(nodes[2], len(nodes[0]), "nodes", "x")
+    edge_attr = _all_or_none(edges[2], len(edges[0]), "edges", "edge_attr")
+    weights = None if edge_attr else _weights(graphs, request)
     return pack(
         name,
         torch.tensor([len(graph) for graph in graphs], dtype=torch.long),
         torch.from_numpy(ends).view(-1, 2).T,
-        node_attr=_numbers(_all_or_none(nodes[2], len(nodes[0]), "nodes", "x"), "the nodes' x"),
-        node_label=_labels(*nodes[:2]),
-        edge_attr=_numbers(
-            _all_or_none(edges[2], len(edges[0]), "edges", "edge_attr"), "the edges' edge_attr"
-        ),
+        node_attr=_numbers(x, "the nodes' x"),
+        node_label=None if "label" in hidden else _labels(*nodes[:2]),
+        edge_attr=_numbers(edge_attr, "the edges' edge_attr") if weights is None else weights,
         edge_label=_labels(*edges[:2]),
-        y=_targets(_all_or_none(targets, len(graphs), "graphs", "y")),
+        edge_columns=() if weights is None else WEIGHT,
     )
 
 
-def _all_or_none(values: list[Any], count: int, kind: str, key: str) -> list[Any] | None:
+def _edge_attributes(graph: Any) -> Iterator[Any]:
+    """In the order of the native reader. The views over `_adj` would take ten times as long."""
+    found = graph._adj.values()
+    for _ in range(1 + graph.is_multigraph()):
+        found = chain.from_iterable(map(methodcaller("values"), found))
+    return found
+
+
+def _weights(graphs: Sequence[Any], request: Request) -> Tensor | None:
+    """As in NetworkX, an edge without a weight has 1, so that weights of 1 say nothing."""
+    needed = request.like is not None and request.like.edge_columns == WEIGHT
+    if not needed and "weight" not in chain.from_iterable(
+        filter(None, chain.from_iterable(map(_edge_attributes, graphs)))
+    ):
+        return None
+    values = [own.get("weight", 1) for graph in graphs for own in _edge_attributes(graph)]
+    weights = _numbers(values or None, "the edges' weight")
+    return weights if weights is not None and (needed or weights.ne(1).any()) else None
+
+
+def _all_or_none(values: list[Any], count: int, kind: str, key: Any) -> list[Any] | None:
     if 0 < len(values) < count:
         raise DataError(f"only {len(values)} of {count} {kind} have the attribute {key!r}")
     return values or None
@@ -45,15 +109,14 @@ def _plain(value: Any) -> Any:
     """Tensors hash by identity, and arrays not at all."""
     if isinstance(value, (Tensor, np.ndarray, np.generic)):
         value = value.item() if value.reshape(-1).shape == (1,) else value.tolist()
-    return tuple(value) if isinstance(value, list) else value
+    return tuple(map(_plain, value)) if isinstance(value, list) else value
 
 
 def _labels(codes: Any, labels: list[Any]) -> Codes | None:
     """Having no label is a label of its own."""
     if all(label is None for label in labels):
         return None
-    order = encode_objects(labels)
-    return order._replace(codes=order.codes.index_select(0, torch.from_numpy(codes)))
+    return encode_labels([Column("label", labels, codes)])
 
 
 def _numbers(values: list[Any] | None, what: str) -> Tensor | None:
@@ -61,15 +124,47 @@ def _numbers(values: list[Any] | None, what: str) -> Tensor | None:
         return None
     try:
         return torch.from_numpy(np.array(values, dtype=np.float32).reshape(len(values), -1))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise DataError(f"{what} must be numbers, equally many each time") from None
 
 
-def _targets(values: list[Any] | None) -> Codes | Tensor | None:
-    """Floats and vectors are regression targets; anything else names a class."""
-    if values is None:
-        return None
-    values = [_plain(value) for value in values]
-    if any(isinstance(y, (Real, tuple)) and not isinstance(y, Integral) for y in values):
-        return _numbers(values, "the graphs' y")
-    return encode_objects(values)
+def _target_keys(where: str, holders: list[Any], request: Request) -> list[str | None]:
+    if request.targets is None and not (request.like and request.like.targets):
+        return ["y"]
+    keys = [key for key in dict.fromkeys(chain.from_iterable(holders)) if isinstance(key, str)]
+    return named_columns(where, keys, request) or []
+
+
+def _targets(where: str, holders: list[Any], keys: list[Any], request: Request) -> Targets | None:
+    """A vector is several columns. None and NaN are missing values."""
+    columns = []
+    for key in keys:
+        cells = [_plain(own.get(key)) for own in holders]
+        rows = [_flat(cell) for cell in cells]
+        widths = {len(row) for row, cell in zip(rows, cells, strict=True) if cell is not None}
+        width = max(widths, default=1)
+        try:
+            if len(widths) > 1:
+                raise TypeError("their lengths differ")
+            full = (row if len(row) == width else [None] * width for row in rows)
+            columns += [Column.of(str(key), map(_scalar, own)) for own in zip(*full, strict=True)]
+        except TypeError as error:
+            if request.like is None:
+                cause = f"{key} must be classes or numbers, equally many each time ({error})"
+                raise DataError(f"{where}: {cause}") from None
+            return None
+    found = make_targets(where, columns, request)
+    named = keys != ["y"] and len(columns) == len(keys)
+    return found if named or found is None else found._replace(names=())
+
+
+def _flat(value: Any) -> list[Any]:
+    if not isinstance(value, tuple):
+        return [value]
+    return [item for part in value for item in _flat(_plain(part))]
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return float(value) if value == value else None
+    return value

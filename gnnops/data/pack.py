@@ -1,6 +1,6 @@
 """Turns what a reader found into a `Dataset`."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gnnops.data.columns import Column, positions, sorted_values
 from gnnops.data.dataset import Dataset, Schema, Vocabulary
 from gnnops.data.errors import DataError
 from gnnops.graph import Graph
@@ -27,17 +28,13 @@ def encode_columns(table: NDArray[Any]) -> Codes:
     return Codes(codes, tuple(tuple(values.tolist()) for values, _ in found))
 
 
-def encode_objects(values: Iterable[Hashable]) -> Codes:
-    """Numbers any hashable values, in an order that does not depend on the order of the input."""
-    values = list(values)
-    distinct: set[Any] = set(values)
-    try:
-        vocabulary = tuple(sorted(distinct))
-    except TypeError:
-        vocabulary = tuple(sorted(distinct, key=repr))
-    code = {value: i for i, value in enumerate(vocabulary)}
-    codes = torch.tensor([code[value] for value in values], dtype=torch.long)
-    return Codes(codes[:, None], (vocabulary,))
+def encode_labels(columns: Sequence[Column]) -> Codes | None:
+    """Numbers any hashable values, in an order that does not depend on the order of the rows."""
+    if not columns:
+        return None
+    vocabularies = tuple(sorted_values(column.values) for column in columns)
+    codes = np.stack(list(map(positions, columns, vocabularies)), 1)
+    return Codes(torch.from_numpy(codes), vocabularies)
 
 
 def undirected(ends: NDArray[np.int64], nodes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -56,23 +53,23 @@ def pack(
     node_label: Codes | None = None,
     edge_attr: Tensor | None = None,
     edge_label: Codes | None = None,
-    y: Codes | Tensor | None = None,
+    node_columns: tuple[str, ...] = (),
+    edge_columns: tuple[str, ...] = (),
 ) -> Dataset:
     """Packs graphs of `sizes` nodes, numbered one after another, with edges in the same order.
 
-    Attributes are [rows, F]. `y` is one column of classes, or [graphs, T] regression targets.
+    Attributes are [rows, F]. The columns are the names of the attributes and labels.
     """
     if len(sizes) == 0:
         raise DataError(f"{name}: there are no graphs")
     ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
-    classes = y.vocabularies[0] if isinstance(y, Codes) else None
     schema = Schema(
         node_attributes=0 if node_attr is None else node_attr.size(1),
         edge_attributes=0 if edge_attr is None else edge_attr.size(1),
         node_vocabularies=() if node_label is None else node_label.vocabularies,
         edge_vocabularies=() if edge_label is None else edge_label.vocabularies,
-        classes=classes,
-        outputs=y.size(1) if isinstance(y, Tensor) else len(classes or ()),
+        node_columns=node_columns,
+        edge_columns=edge_columns,
     )
     data = Dataset(Graph(edge_index, int(ptr[-1]), ptr), schema, name)
     for field, level, values in (
@@ -80,7 +77,6 @@ def pack(
         ("node_label", "node", node_label),
         ("edge_attr", "edge", edge_attr),
         ("edge_label", "edge", edge_label),
-        ("y", "graph", y.codes[:, 0] if isinstance(y, Codes) else y),
     ):
         if values is not None:
             data = data.with_field(

@@ -1,9 +1,7 @@
 """PyG's data sets and batches, read by their attributes so that PyG need not be imported."""
 
-import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,30 +10,90 @@ from torch import Tensor
 from gnnops.data.batch import Batch
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
-from gnnops.data.pack import Codes, encode_columns, pack
+from gnnops.data.pack import Codes, pack
+from gnnops.data.request import Request
+from gnnops.data.roles import with_origin
+from gnnops.data.targets import array_targets, with_targets
 from gnnops.graph import Graph
 
 _MOST_CODES = 1 << 20
+_MASKS = ("train_mask", "val_mask", "test_mask")
+OGB_PARTS = ("train", "valid", "test")
 
 
 def is_pyg(item: Any) -> bool:
     return hasattr(type(item), "edge_index") and hasattr(item, "stores")
 
 
-def open_pyg(source: Any) -> Any:
-    """For "pyg:CLASS,ARGUMENT,...", that data set of PyG's. Any other source stays as it is."""
-    if not isinstance(source, str) or not source.startswith("pyg:"):
-        return source
-    name, *arguments = source.removeprefix("pyg:").split(",")
-    try:
-        with redirect_stdout(sys.stderr):  # which `--json` needs to itself
-            return getattr(import_module("torch_geometric.datasets"), name)(*arguments)
-    except (ImportError, AttributeError, TypeError, AssertionError, OSError) as error:
-        raise DataError(f"{source}: PyG could not open it: {error!r}") from None
-
-
-def from_pyg(items: Sequence[Any], name: str = "graphs", targets: bool = True) -> Dataset:
+def from_pyg(items: Sequence[Any], request: Request, name: str, kind: str | None = None) -> Dataset:
     """Reads `x`, `edge_index`, `edge_attr` and `y`. Integer features are labels."""
+    data = _pack(items, name)
+    try:
+        y = _joined_targets(items)
+    except DataError:
+        if request.like is None:
+            raise
+        return data
+    return data if y is None else with_targets(data, array_targets(name, y.numpy(), request, kind))
+
+
+def set_from_pyg(items: Sequence[Any], source: Any, request: Request) -> Dataset:
+    """As `from_pyg`, with the task and the split of `source` if that is one of OGB's data sets."""
+    name, task = getattr(source, "name", "graphs"), str(getattr(source, "task_type", ""))
+    kind = {"regression": "regression", "multiclass classification": "classes"}.get(task)
+    data = from_pyg(items, request, name, kind)
+    if not hasattr(source, "get_idx_split"):
+        return data
+    split = split_of(name, source.get_idx_split(), source.len())
+    return data.with_field("split", split[torch.as_tensor(source.indices())], "graph")
+
+
+def graph_from_pyg(item: Any, source: Any, request: Request) -> Dataset:
+    """One graph, with its nodes' classes, and the split in its masks or in OGB's `source`."""
+    name, nodes = getattr(source, "name", "graph"), item.num_nodes or 0
+    data = with_node_classes(_pack([item], name), item.y, request)
+    masks = [getattr(item, mask, None) for mask in _MASKS]
+    if hasattr(source, "get_idx_split"):
+        parts = source.get_idx_split()
+    elif all(isinstance(mask, Tensor) for mask in masks):
+        # Some data sets have a column for each of several splits.
+        chosen = (mask.reshape(nodes, -1)[:, 0].nonzero() for mask in masks)  # type: ignore[union-attr]
+        parts = dict(zip(OGB_PARTS, chosen, strict=True))
+    else:
+        return data
+    return data.with_field("node_split", split_of(name, parts, nodes), "node")
+
+
+def with_node_classes(data: Dataset, y: Any, request: Request) -> Dataset:
+    """Nodes named by their numbers, with the classes in an integer `y`; a negative one is none."""
+    nodes = int(data.sizes())
+    if isinstance(y, Tensor) and y.shape in ((nodes,), (nodes, 1)) and not y.is_floating_point():
+        known = y.reshape(nodes, 1).cpu().double().where(y.reshape(nodes, 1).cpu() >= 0, torch.nan)
+        request = replace(request, target_kind="classes")
+        data = with_targets(data, array_targets(data.name, known.numpy(), request), "node")
+    return with_origin(data, "node", range(nodes))
+
+
+def split_of(where: str, parts: Mapping[str, Any], count: int) -> Tensor:
+    """0 to 2, or -1, for each of `count` rows, from the positions in each of `OGB_PARTS`."""
+    split = torch.full((count,), -1)
+    for number, part in enumerate(OGB_PARTS):
+        rows = torch.as_tensor(parts.get(part, ()), dtype=torch.long).flatten().cpu()
+        if ((rows < 0) | (rows >= count)).any():
+            raise DataError(f"{where}: the {part} part of its split goes beyond its {count} rows")
+        if (split[rows] >= 0).any():
+            raise DataError(f"{where}: the parts of its split overlap")
+        split[rows] = number
+    return split
+
+
+def features_of(level: str, features: Tensor | None, key: str) -> dict[str, Any]:
+    """Floats as attributes or integers as labels, as arguments of `pack`."""
+    attributes, labels = _split(features)
+    return {f"{level}_attr": attributes, f"{level}_label": _as_codes(labels, key)}
+
+
+def _pack(items: Sequence[Any], name: str) -> Dataset:
     sizes = torch.tensor([item.num_nodes or 0 for item in items], dtype=torch.long)
     none = torch.empty(2, 0, dtype=torch.long)
     lists = [none if item.edge_index is None else item.edge_index.cpu() for item in items]
@@ -49,17 +107,12 @@ def from_pyg(items: Sequence[Any], name: str = "graphs", targets: bool = True) -
         position = int(graph_of[outside][0])
         raise DataError(f"graph {position}: edge_index goes beyond its {sizes[position]} nodes")
 
-    node_attr, node_label = _split(_joined(items, "x", sizes))
-    edge_attr, edge_label = _split(_joined(items, "edge_attr", counts))
     return pack(
         name,
         sizes,
         edge_index + (sizes.cumsum(0) - sizes)[graph_of],
-        node_attr=node_attr,
-        node_label=_as_codes(node_label, "x"),
-        edge_attr=edge_attr,
-        edge_label=_as_codes(edge_label, "edge_attr"),
-        y=_targets(items) if targets else None,
+        **features_of("node", _joined(items, "x", sizes), "x"),
+        **features_of("edge", _joined(items, "edge_attr", counts), "edge_attr"),
     )
 
 
@@ -120,7 +173,7 @@ def _as_codes(labels: Tensor | None, key: str) -> Codes | None:
     return Codes(labels, tuple(range(top + 1) for top in labels.amax(0).tolist()))
 
 
-def _targets(items: Sequence[Any]) -> Codes | Tensor | None:
+def _joined_targets(items: Sequence[Any]) -> Tensor | None:
     missing = [position for position, item in enumerate(items) if item.y is None]
     if len(missing) == len(items):
         return None
@@ -135,4 +188,4 @@ def _targets(items: Sequence[Any]) -> Codes | Tensor | None:
             "y has a class for each node, not for each graph; see gnnops.data.load_graph"
         )
     y = _concatenate([torch.as_tensor(item.y).reshape(1, -1) for item in items], "y")
-    return y.float() if y.is_floating_point() or y.size(1) > 1 else encode_columns(y.numpy())
+    return y.double() if y.is_floating_point() else y.long()

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnops.data.columns import NUMBER
 from gnnops.data.errors import DataError
+from gnnops.data.files import decode
 
 _SEPARATORS = str.maketrans(',;|"', "    ")
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)"
-_FIRST_ROW = re.compile(rf"^(?:[ \t]*{_NUMBER}(?![^\s#]))+[ \t]*(?:#.*)?$", re.I | re.M)
+_FIRST_ROW = re.compile(rf"^(?:[ \t]*{NUMBER}(?![^\s#]))+[ \t]*(?:#.*)?$", re.I | re.M)
 _SEPARATED_OTHERWISE = re.compile(r'^[-+\d.,eE" ]*\d"? *[;\t] *"?[-+\d]', re.M)
 _WHOLE_CELL = re.compile(r'(?:^|[\s,;|"])\d+(?:$|[\s,;|"])')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -67,20 +68,13 @@ class Table:
         rows = self._rows()
         for row, (_, cells) in enumerate(rows):
             for cell in cells:
-                if not re.fullmatch(_NUMBER, cell, re.IGNORECASE | re.ASCII):
+                if not re.fullmatch(NUMBER, cell, re.IGNORECASE | re.ASCII):
                     return self.error(f"{cell[:40]!r} is not a number", row)
             if len(cells) != len(rows[0][1]):
                 hint = "; the file may be cut off" if row == len(rows) - 1 else ""
                 cause = f"{len(cells)} value(s), but line {rows[0][0]} has {len(rows[0][1])}{hint}"
                 return self.error(cause, row)
         return self.error("it is not a table of numbers")
-
-
-def decode(where: str, content: bytes) -> str:
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise DataError(f"{where}: it is not UTF-8 text; save it as UTF-8") from None
 
 
 def _unparsed(where: str, content: bytes) -> Table:

@@ -1,48 +1,28 @@
 """The TU format (Morris et al., 2020): NAME_A.txt and its companions, in a folder or a zip."""
 
-import zipfile
-import zlib
-from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from gnnops.data.columns import Integers
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
+from gnnops.data.files import Folder
 from gnnops.data.pack import Codes, encode_columns, pack, undirected
+from gnnops.data.request import Request
 from gnnops.data.tables import Table, read_table
+from gnnops.data.targets import array_targets, with_targets
 
-Integers = NDArray[np.int64]
 _EDGES, _INDICATOR = "_A.txt", "_graph_indicator.txt"
-
-
-def read_tu(path: Path, directed: bool = False) -> Dataset:
-    """Reads the one data set in a folder or zip, at any depth, or that of an _A.txt file."""
-    if path.is_dir() or path.name.lower().endswith(_EDGES.lower()):
-        folder = path if path.is_dir() else path.parent
-        files = folder.rglob("*") if path.is_dir() else folder.iterdir()
-        names = [file.relative_to(folder).as_posix() for file in files if file.is_file()]
-        only = None if path.is_dir() else path.name
-        return _read(
-            _Files(folder, names, lambda name: (folder / name).read_bytes(), only), directed
-        )
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return _read(_Files(path, archive.namelist(), archive.read), directed)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise DataError(f"{path}: the zip is cut off, damaged or locked ({error})") from None
 
 
 class _Files:
     """The files of one data set, found whatever their letter case."""
 
-    def __init__(
-        self, root: Path, names: list[str], read: Callable[[str], bytes], only: str | None = None
-    ) -> None:
-        self.root, self.read = root, read
-        self.names = {n.lower(): n for n in names if not PurePosixPath(n).name.startswith(".")}
+    def __init__(self, folder: Folder, only: str | None) -> None:
+        self.folder, root = folder, folder.root
+        self.names = {name.lower(): name for name in folder.names}
         prefixes = {
             name[: -len(ending)].lower(): name[: -len(ending)]
             for ending in (_INDICATOR, _EDGES)
@@ -50,7 +30,7 @@ class _Files:
             if name.lower().endswith(ending.lower())
         }
         if not prefixes:
-            raise DataError(f"{root}: no TU data set here, since no file is named NAME{_EDGES}")
+            raise DataError(f"{root}: no data set here; no file is named nodes.csv or NAME{_EDGES}")
         if len(prefixes) > 1:
             found = ", ".join(sorted(prefixes.values())[:5])
             raise DataError(f"{root}: it holds several data sets ({found}); name one")
@@ -60,7 +40,7 @@ class _Files:
         name = self.names.get((self.prefix + ending).lower())
         if name is None:
             return None
-        table = read_table(f"{self.root}/{name}", self.read(name))
+        table = read_table(*self.folder.read(name))
         if rows not in (None, len(table)):
             raise table.error(f"{len(table)} rows, but {of}; one of the two may be cut off")
         return table
@@ -68,29 +48,29 @@ class _Files:
     def required(self, ending: str) -> Table:
         table = self.optional(ending)
         if table is None:
-            raise DataError(f"{self.root}/{self.prefix}{ending}: the file is missing")
+            raise DataError(f"{self.folder.root}/{self.prefix}{ending}: the file is missing")
         return table
 
     def features(
         self, level: str, rows: int, of: str, order: Integers
     ) -> tuple[torch.Tensor | None, Codes | None]:
-        """The attributes and labels of nodes, edges or graphs, with their rows put in `order`."""
+        """The attributes and labels of nodes or edges, with their rows put in `order`."""
         attributes = self.optional(f"_{level}_attributes.txt", rows, of)
         labels = self.optional(f"_{level}_labels.txt", rows, of)
-        if labels and level == "graph" and labels.values.shape[1] > 1:
-            raise labels.error("a graph must have one label", 0)
         return (
             torch.from_numpy(attributes.floats()[order]) if attributes else None,
             encode_columns(labels.integers()[order]) if labels else None,
         )
 
 
-def _read(files: _Files, directed: bool) -> Dataset:
+def read_tu(folder: Folder, request: Request, only: str | None = None) -> Dataset:
+    """Reads the one data set in a folder or zip, or the one that the file `only` belongs to."""
+    files, directed = _Files(folder, only), request.directed
     name = PurePosixPath(files.prefix).name
     indicator, edges = files.required(_INDICATOR), files.required(_EDGES)
     graph_of, sizes = _graphs(indicator)
     nodes, graphs = len(graph_of), len(sizes)
-    if not edges and not directed:
+    if not edges and not directed and request.like is None:
         raise edges.error("it lists no edges")
     ends = edges.integers(2) - 1
     edges.require(
@@ -104,7 +84,7 @@ def _read(files: _Files, directed: bool) -> Dataset:
     node_order = np.argsort(graph_of, kind="stable")
     ends = np.argsort(node_order)[ends]
     edge_index, edge_order = _distinct_edges(edges, ends, nodes, directed)
-    if not directed:
+    if edges and not directed:
         _check_last_graphs(edges, graph_of[node_order][ends[:, 0]], sizes)
 
     listed = f"{name}{_INDICATOR} has"
@@ -112,10 +92,7 @@ def _read(files: _Files, directed: bool) -> Dataset:
     edge_attr, edge_label = files.features(
         "edge", len(edges), f"{name}{_EDGES} has {len(edges)}", edge_order
     )
-    values, classes = files.features(
-        "graph", graphs, f"{listed} {graphs} graphs", np.arange(graphs)
-    )
-    return pack(
+    data = pack(
         name,
         torch.from_numpy(sizes),
         torch.from_numpy(edge_index),
@@ -123,8 +100,21 @@ def _read(files: _Files, directed: bool) -> Dataset:
         node_label=node_label,
         edge_attr=edge_attr,
         edge_label=edge_label,
-        y=values if classes is None else classes,
     )
+    classes, values = (
+        files.optional(f"_graph_{kind}.txt", graphs, f"{listed} {graphs} graphs")
+        for kind in ("labels", "attributes")
+    )
+    kind = request.like.target_kind if request.like else request.target_kind
+    if values and (not classes or kind not in (None, "classes")):
+        values.require(~np.isinf(values.values), "is not finite")
+        return with_targets(data, array_targets(values.where, values.values, request, "regression"))
+    if not classes:
+        return data
+    if classes.values.shape[1] > 1:  # as in the multi-label sets of the collection
+        return with_targets(data, array_targets(classes.where, classes.values, request))
+    y = classes.values if kind == "regression" else classes.integers()
+    return with_targets(data, array_targets(classes.where, y, request, "classes"))
 
 
 def _graphs(indicator: Table) -> tuple[Integers, Integers]:

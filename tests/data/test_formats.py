@@ -7,6 +7,7 @@ import pytest
 
 from gnnops.data import DataError, generators, load, load_graph
 from gnnops.training import given_split, random_split
+from tests.data.helpers import edges_of, saved
 
 LISTS = "2\n3 1\n7 1 1\n0 2 0 2\n7 1 1\n1 0\n0 0\n"
 TABLE = (
@@ -15,15 +16,6 @@ TABLE = (
     "test,-1.25,4,,,\n"
     "val,2,0 0,1,0,1\n"
 )
-
-
-def saved(folder, name, text):
-    (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
-    return folder / name
-
-
-def edges_of(batch):
-    return sorted(map(tuple, batch.edge_index.T.tolist()))
 
 
 def test_graph6_equals_networkx(tmp_path):
@@ -80,11 +72,11 @@ def test_molecule_table(tmp_path, name, text):
         ("a.txt", LISTS.replace("0 2 0 2", "0 2 0 3"), "line 4: .* neighbours below 3"),
         ("a.txt", LISTS + "1 1\n", "line 8: more than the 2 graphs"),
         ("a.txt", "1 2\n", "line 1: expected the number of graphs"),
-        ("a.csv", "smiles,y\nC,1\n", "no header names the columns atom_type"),
-        ("a.csv", TABLE[:-5], "line 4: 4 cells, but the header has 6"),
+        ("a.csv", "formula,y\nC,1\n", "no header names the columns smiles or atom_type"),
+        ("a.csv", TABLE[:-5], "line 4: 4 cells, but the table has 6"),
         ("a.csv", TABLE.replace("1 2,", "1 3,"), "line 2: a bond names an atom outside 0 to 2"),
-        ("a.csv", TABLE.replace("-1.25", "n/a"), "line 3: y is 'n/a'"),
-        ("a.csv", TABLE.replace("val", "dev"), "line 4: split must be"),
+        ("a.csv", TABLE.replace("-1.25", "low"), "line 3: y is 'low'"),
+        ("a.csv", TABLE.replace("val", "extra"), "line 4: split is 'extra'"),
         ("a.csv.gz", gzip.compress(TABLE.encode(), mtime=0)[:-9], "cut off"),
     ],
     ids=range(13),
@@ -105,7 +97,7 @@ def test_csl_is_ten_circulant_graphs():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (",source,target\n0,10,11\n1,11,12\n", "row index"),
+        (",a,b\n0,10,11\n1,11,12\n", "row index"),
         ("%%MatrixMarket matrix coordinate real\n%\n3 3 1\n1 2 1\n", "Matrix Market"),
     ],
 )

@@ -1,0 +1,100 @@
+"""Bytes and text from files, folders and zips, with a limit on what compression may hide."""
+
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from gnnops.data.errors import DataError
+
+_ALWAYS_ALLOWED, _MOST_EXPANSION = 64 << 20, 100
+_DAMAGE = (
+    *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, RuntimeError, ValueError, OverflowError),
+)
+
+
+def decode(where: str, content: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise DataError(f"{where}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_file(path: Path) -> bytes:
+    """The content of a file, unpacked if its name ends in .gz."""
+    with _reported(path):
+        content = path.read_bytes()
+        return _unpacked(str(path), content, len(content))
+
+
+class Folder:
+    """The files at any depth of a folder or a zip, found whatever their letter case."""
+
+    def __init__(self, root: Path, deep: bool = True) -> None:
+        self.root, self._zip = root, None
+        with _reported(root):
+            if root.is_dir():
+                files = root.rglob("*") if deep else root.iterdir()
+                names = [file.relative_to(root).as_posix() for file in files if file.is_file()]
+            else:
+                content = root.read_bytes()
+                self._zip, self._size = zipfile.ZipFile(io.BytesIO(content)), len(content)
+                names = self._zip.namelist()
+        self.names = sorted(n for n in names if not PurePosixPath(n).name.startswith("."))
+
+    def find(self, *endings: str) -> str | None:
+        """The one file whose path ends in one of these lower-case names."""
+        tails = tuple(f"/{ending}" for ending in endings)
+        found = [name for name in self.names if f"/{name.lower()}".endswith(tails)]
+        if len(found) > 1:
+            raise DataError(f"{self.root}: it holds both {found[0]} and {found[1]}; keep one")
+        return found[0] if found else None
+
+    def read(self, name: str) -> tuple[str, bytes]:
+        """Where the file is, for messages, and its content."""
+        where = f"{self.root}/{name}"
+        if self._zip is None:
+            return where, read_file(self.root / name)
+        with _reported(self.root):
+            # These two unpack a whole block at once, however little is asked for.
+            if self._zip.getinfo(name).compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+                raise DataError(f"{where}: it is packed with bzip2 or LZMA; unpack the zip first")
+            with self._zip.open(name) as stream:
+                return where, _unpacked(where, _bounded(where, stream, self._size), self._size)
+
+
+@contextmanager
+def _reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except _DAMAGE as error:
+        kind = "zip" if path.suffix.lower() == ".zip" else "file"
+        raise DataError(f"{path}: the {kind} is cut off, damaged or locked ({error})") from None
+    except OSError as error:
+        raise DataError(f"{error.filename or path}: {error.strerror or error}") from None
+
+
+def _unpacked(where: str, content: bytes, stored: int) -> bytes:
+    if not where.lower().endswith(".gz"):
+        return content
+    return _bounded(where, gzip.GzipFile(fileobj=io.BytesIO(content)), stored)
+
+
+def _bounded(where: str, stream: Any, stored: int) -> bytes:
+    limit, content = max(_ALWAYS_ALLOWED, _MOST_EXPANSION * stored), io.BytesIO()
+    while chunk := stream.read(1 << 20):
+        content.write(chunk)
+        if content.tell() > limit:
+            raise DataError(
+                f"{where}: it expands to over {limit >> 20} MiB from {stored:,} bytes; "
+                "if that is right, unpack it first"
+            )
+    return content.getvalue()
