@@ -12,7 +12,7 @@ _COMMANDS = {"train": train, "predict": predict, "compare": compare, "info": inf
 _FAULTS = ValueError, IndexError, MemoryError, RuntimeError, OSError, ModuleNotFoundError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def new_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gnnops", description=gnnops.__doc__)
     parser.add_argument("--version", action="version", version=gnnops.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -20,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = new_parser().parse_args(arguments)
     keep_freed_memory()
     try:
         return _COMMANDS[options.command].run(options)

@@ -56,10 +56,8 @@ def compare(
     protocol = Protocol.of(data, task, split, folds, shares)
     metric = (LINKS.by(metric) if task == "link" else task_of(data, metric)).metric
     root = None if folder is None else Path(folder)
-    seeds, correlated = (
-        range(seed, seed + repeats),
-        any(e.settings.get("consistency") for e in entries),
-    )
+    seeds = range(seed, seed + repeats)
+    correlated = "consistency" in shared or any(e.settings.get("consistency") for e in entries)
     study = Study(protocol, seeds, metric, device, root, reading or {}, progress, correlated)
     for entry in entries:
         study.check(entry)

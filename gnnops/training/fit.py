@@ -94,7 +94,10 @@ def fit(
 
 
 def identify(data: Dataset, *splits: Any) -> dict[str, Any]:
-    return {"data": fingerprint(data.whole, data.schema.classes), "splits": fingerprint(splits)}
+    """Digests that are stored with a run, so they read nothing of how a data set is laid out."""
+    fields = map(data.field, ("node_attr", "node_label", "edge_attr", "edge_label", "y", "node_y"))
+    graphs = data.sizes(), data.whole.edge_index, data.schema.coding, data.schema.classes
+    return {"data": fingerprint(*graphs, *fields), "splits": fingerprint(splits)}
 
 
 def predict(model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH) -> Tensor:

@@ -77,7 +77,7 @@ class Comparison:
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{count:,} {part}" for part, count in self.sizes.items())
-        correlated = any(row.options.get("consistency") for row in self.models)
+        correlated = any("correlation" in row.runs[0].details for row in self.models)
         header = ["model", f"test {self.metric}", "validation", "time", "memory", "parameters"]
         rows = [header + ["layer correlation"] * correlated]
         for row in self.models:

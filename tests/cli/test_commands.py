@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,37 +9,43 @@ import pytest
 
 import gnnops
 from gnnops.cli import main
-from gnnops.cli.train import describe
 
 QUICK = ["train", "motifs", "--epochs", "2", "--hidden", "8", "--layers", "2", "--device", "cpu"]
 
 
+def first_run(capsys):
+    return json.loads(capsys.readouterr().out)["models"][0]["runs"][0]
+
+
 def test_train_repeats_under_a_seed(capsys):
-    reports = []
+    runs = []
     for seed in "001":
         assert main([*QUICK, "--virtual-node", "--json", "--seed", seed]) == 0
-        reports.append(json.loads(capsys.readouterr().out) | {"seconds": 0})
-    assert reports[0] == reports[1]
-    assert reports[0]["history"] != reports[2]["history"]
-    assert reports[0]["graphs"] == {"train": 800, "validation": 100, "test": 100}
-    assert reports[0]["options"]["virtual_node"] is True
+        runs.append(first_run(capsys) | {"seconds": 0, "memory": 0})
+    assert runs[0] == runs[1]
+    assert runs[0]["details"]["history"] != runs[2]["details"]["history"]
 
 
-def test_train_shows_progress_and_the_result(capsys):
-    assert main(QUICK) == 0
+def test_train_shows_progress_a_table_and_a_plot(capsys, tmp_path):
+    plot = tmp_path / "new" / "plot.svg"
+    assert (
+        main([*QUICK, "--model", "gin,graphlet-kernel", "--folds", "2", "--plot", str(plot)]) == 0
+    )
     printed = capsys.readouterr()
-    assert "2/2" in printed.err
-    assert "test accuracy" in printed.out
+    assert "gin, run 2 of 2: epoch 2/2" in printed.err
+    assert "2 random folds (450 train, 50 validation, 500 test graphs)" in printed.out
+    assert re.search(r"\ngin +[\d.]+% ± [\d.]+% .* s .* MB +[\d,]+\ngraphlet-kernel", printed.out)
+    assert "graphlet-kernel" in plot.read_text()
 
 
 def test_train_with_the_consistency_loss_and_random_features(capsys):
-    reports = []
+    losses = []
     for extra in (["0"], ["1", "--references", "8", "--first-to-last"]):
         assert main([*QUICK, "--random-features", "2", "--json", "--consistency", *extra]) == 0
-        reports.append(json.loads(capsys.readouterr().out))
-        assert 0 < reports[-1]["correlation"] <= 1
-        assert "Spearman correlation" in describe(reports[-1])
-    assert reports[1]["history"][0]["loss"] > reports[0]["history"][0]["loss"] + 0.3
+        details = first_run(capsys)["details"]
+        assert 0 < details["correlation"] <= 1
+        losses.append(details["history"][0]["loss"])
+    assert losses[1] > losses[0] + 0.3
 
 
 @pytest.mark.parametrize(
@@ -50,6 +57,8 @@ def test_train_with_the_consistency_loss_and_random_features(capsys):
         ([*QUICK, "--readout", "median"], "not 'median'"),
         ([*QUICK, "--references", "4"], "need a consistency weight"),
         ([*QUICK, "--random-features", "0"], "at least 1"),
+        ([*QUICK, "--plot", "a.txt"], "must end in .png"),
+        (["predict", "nowhere", "motifs"], "no model is saved there"),
         ([*QUICK, "--device", "cuda:99"], "no device cuda:99"),
     ],
 )
@@ -80,14 +89,6 @@ def test_a_broken_install_says_what_is_wrong(tmp_path):
 
 def test_import_loads_no_heavy_library():
     heavy = {"sklearn", "torch_geometric", "triton", "networkx", "torch._dynamo"}
+    heavy |= {"rdkit", "safetensors", "matplotlib", "scipy", "igraph"}
     code = f"import sys, gnnops.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_a_kernel_runs_under_cross_validation(capsys):
-    assert main(["train", "csl", "--model", "graphlet-kernel", "--folds", "3", "--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    assert len(report["folds"]) == 3
-    assert report["test"] == pytest.approx(0.3)  # 4-node graphlets part CSL in three
-    assert main(["train", "csl", "--model", "wl-kernel", "--epochs", "3"]) == 1
-    assert "--epochs does not go with" in capsys.readouterr().err

@@ -1,0 +1,116 @@
+"""From a user's file to a saved model, and from that to one row for each row of another file."""
+
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from gnnops.cli import main
+
+SMALL = ["--hidden=8", "--layers=2", "--device=cpu"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, *lines):
+    with open(name, "w") as file:
+        print(*lines, sep="\n", file=file)
+
+
+def predicted(capsys, *arguments):
+    capsys.readouterr()
+    assert main(["predict", "runs", *arguments]) == 0
+    printed = capsys.readouterr()
+    return list(csv.reader(io.StringIO(printed.out))), printed.err
+
+
+def molecules(header, cells):
+    write(
+        "train.csv", header, *(f"{'C' * (1 + i // 2)}{'NO'[i % 2]},{cells(i)}" for i in range(40))
+    )
+
+
+def test_every_input_row_has_an_output_row(capsys):
+    molecules("smiles,label", lambda i: ["=amine", "alcohol"][i % 2])
+    assert (
+        main(["train", "train.csv", "--out=runs", "--folds=2", "--epochs=30", "--lr=0.02", *SMALL])
+        == 0
+    )
+    write("new.csv", "name;SMILES", "a;OCCC", "b;=1+1", "c;[U]", "d;", "e;CCCO")
+    (header, *rows), notes = predicted(capsys, "new.csv")
+    assert header == ["smiles", "prediction", "p(=amine)", "p(alcohol)", "error"]
+    assert [row[0] for row in rows] == ["OCCC", "'=1+1", "[U]", "", "CCCO"]
+    assert [row[4][:6] for row in rows] == ["", "line 3", "", "line 5", ""]
+    assert rows[0][1] == rows[4][1] == "alcohol" and rows[1][1:4] == ["", "", ""]
+    assert float(rows[2][2]) + float(rows[2][3]) == pytest.approx(1)
+    assert "new to the model" in notes and "mean of 2 runs" in notes
+
+    assert main(["predict", "runs", "new.csv", "--json", "--out=new.json"]) == 0
+    with open("new.json") as file:
+        assert json.load(file)["rows"][1][:2] == ["=1+1", None]
+    assert main(["predict", "runs", "new.csv", "--out=new.csv"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "low", "high"),
+    [
+        (lambda i: f"{i % 2},{'' if i % 5 else i % 2}", 0, 1),
+        (lambda i: f"{900.5 + i},{950 - i / 3}", 800, 1100),
+    ],
+    ids=["multi-label", "regression"],
+)
+def test_target_columns_keep_their_names_and_units(capsys, cells, low, high):
+    molecules("smiles,First,Second", cells)
+    options = ["--target=first,second", "--epochs=2", "--validation=0.3"]
+    assert main(["train", "train.csv", "--out=runs", *options, *SMALL]) == 0
+    (header, *rows), _ = predicted(capsys, "train.csv")
+    assert header == ["smiles", "First", "Second"] and len(rows) == 40
+    assert all(low < float(cell) < high for row in rows for cell in row[1:])
+
+
+@pytest.mark.parametrize("reading", [[], ["--random-features=2"]])
+def test_nodes_and_links_by_their_own_ids(capsys, reading):
+    write(
+        "edges.csv",
+        "source,target",
+        *(f"n{i},n{(i + step) % 30}" for i in range(30) for step in (2, 4)),
+    )
+    write("labels.csv", "node,class", *(f"n{i},{['even', 'odd'][i % 2]}" for i in range(30)))
+    write("pairs.csv", "n0,n6", "n0,n1", "n0,n6")
+    common = ["train", "edges.csv", "--out=runs", "--epochs=3", *SMALL, *reading]
+    assert main([*common, "--task=node", "--labels=labels.csv", "--model=gcn"]) == 0
+    (header, *rows), _ = predicted(capsys, "edges.csv")
+    assert header == ["node", "prediction", "p(even)", "p(odd)"]
+    assert sorted(row[0] for row in rows) == sorted(f"n{i}" for i in range(30))
+
+    assert main([*common, "--task=link", "--model=sage"]) == 0
+    assert main(["predict", "runs", "edges.csv"]) == 1
+    assert "several models" in capsys.readouterr().err
+    assert main(["predict", "runs/sage", "edges.csv", "--pairs=pairs.csv", "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [row[:2] for row in rows] == [["n0", "n6"], ["n0", "n1"], ["n0", "n6"]]
+    assert rows[0] == rows[2] != rows[1]
+    write("pairs.csv", "n0,n6", "n0,n99")
+    assert main(["predict", "runs/sage", "edges.csv", "--pairs=pairs.csv"]) == 1
+    assert "line 2" in capsys.readouterr().err
+
+
+def test_a_killed_command_resumes_and_predicts_in_new_processes(capsys):
+    arguments = ["train", "motifs", "--epochs=4", "--folds=2", "--dropout=0.2", *SMALL]
+    command = [sys.executable, "-m", "gnnops"]
+    with subprocess.Popen(
+        [*command, *arguments, "--out=killed"], stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert any("run 2 of 2" in line for line in process.stderr)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert main([*arguments, "--out=killed"]) == main([*arguments, "--out=runs"]) == 0
+    printed = subprocess.check_output([*command, "predict", "killed", "motifs"], text=True)
+    assert list(csv.reader(io.StringIO(printed))) == predicted(capsys, "motifs")[0]
