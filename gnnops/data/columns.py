@@ -13,6 +13,7 @@ NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)"
 _NUMBER = re.compile(NUMBER, re.IGNORECASE | re.ASCII)
 _NUMBER_LIKE = re.compile(r"[<>≤≥~=$€£(' ]*[-+−]?[.,]?\d")
 _WHOLE_ID = re.compile(r"(0|-?[1-9]\d{0,17})(?:[.,]0+)?", re.ASCII)
+_SCIENTIFIC_ID = re.compile(r"\d(?:\.(\d+))?[eE]\+(0\d|1[0-4])", re.ASCII)
 # In any column. "Na" is an element, and "none" or "-" may be a class.
 _MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", r"\N"}
 _MISSING_NUMBER = {"na", "n/a", "n.a.", "nd", "n.d.", "none", "null", "missing", *"-–—?."}
@@ -72,6 +73,9 @@ class Column(NamedTuple):
         filled = self.array(lambda value: value is not None, np.bool_).sum()
         return len(self.present()) == filled > 1 and not self.is_numeric()
 
+    def has_fractions(self) -> bool:
+        return any(isinstance(value, float) and not value.is_integer() for value in self.values)
+
     def numbers(self) -> "Column":
         """With the further spellings of a missing number, and of 0 and 1, understood."""
         return self.map(_as_number)
@@ -118,8 +122,14 @@ def parse_value(text: str) -> Hashable:
 
 def parse_id(text: str) -> int | str | None:
     """As `parse_value`, but "007" is not 7, "1.10" is not "1.1", and "NA" is a name."""
-    whole = _WHOLE_ID.fullmatch(text)
-    return int(whole[1]) if whole else text or None
+    if whole := _WHOLE_ID.fullmatch(text):
+        return int(whole[1])
+    # As NumPy and R write them, but not as a spreadsheet does, which rounds digits away.
+    if (parts := _SCIENTIFIC_ID.fullmatch(text)) and float(text).is_integer():
+        digits = (parts[1] or "").rstrip("0")
+        if len(digits) < 4 or len(parts[1]) >= int(parts[2]):
+            return int(float(text))
+    return text or None
 
 
 def is_missing(value: Any) -> bool:

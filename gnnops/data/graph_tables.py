@@ -123,9 +123,11 @@ def read_edge_list(
         columns.append(_distinct_ids(table, table.find(_NODE) or "", "node", request))
     named = {value for column in columns for value in column.present()}
     if nodes is None and sum(isinstance(value, int) for value in named) * 2 > len(named):
-        for column in columns[:2]:  # nothing else would show a typing error or a line of totals
-            edges.check(column, _unless_whole)
+        # Nothing else would show a typing error or a line of totals.
+        for table, column in zip((edges, edges, classes or edges), columns, strict=False):
+            table.check(column, _unless_whole)
     _raise(edges, request)
+    _raise(classes or edges, request)
     _require_no_header(edges, columns[:2], columns)
     for table, own in zip(filter(None, (classes, nodes)), columns[2:], strict=True):
         _require_no_header(table, [own], columns)

@@ -48,10 +48,12 @@ def graph_from_networkx(graph: Any, request: Request) -> Dataset:
     """One graph, with the classes and the split in its nodes' attributes "y" and "split"."""
     name, holders = "graph", list(graph.nodes.values())
     keys = _target_keys(name, holders, request)
+    if request.targets is None and any(isinstance(_plain(own.get("y")), float) for own in holders):
+        keys = []  # a coordinate, perhaps, and no class
     data = _pack([graph], name, request, hidden=keys)
     classes = _targets(name, holders, keys, replace(request, target_kind="classes"))
     data = with_targets(data, classes, "node")
-    split = Column.of("split", (_plain(own.get("split")) for own in holders))
+    split = Column.of("split", (_text(own.get("split")) for own in holders))
     if wrong := [value for value in split.values if part_fault(value) and request.like is None]:
         raise DataError(f"{name}: a node's {describe('split', wrong[0], part_fault(wrong[0]))}")
     if split.present():
@@ -112,6 +114,10 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, list) else value
 
 
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
 def _labels(codes: Any, labels: list[Any]) -> Codes | None:
     """Having no label is a label of its own."""
     if all(label is None for label in labels):
@@ -123,9 +129,10 @@ def _numbers(values: list[Any] | None, what: str) -> Tensor | None:
     if values is None:
         return None
     try:
-        return torch.from_numpy(np.array(values, dtype=np.float32).reshape(len(values), -1))
-    except (TypeError, ValueError, OverflowError):
-        raise DataError(f"{what} must be numbers, equally many each time") from None
+        with np.errstate(over="raise"):
+            return torch.from_numpy(np.array(values, dtype=np.float32).reshape(len(values), -1))
+    except (TypeError, ValueError, ArithmeticError):
+        raise DataError(f"{what} must be float32 numbers, equally many each time") from None
 
 
 def _target_keys(where: str, holders: list[Any], request: Request) -> list[str | None]:

@@ -165,9 +165,9 @@ def _as_codes(labels: Tensor | None, key: str) -> Codes | None:
     """The values are their own codes, so that a model takes PyG's batches unchanged."""
     if labels is None or not labels.numel():
         return None
-    if labels.min() < 0 or labels.max() >= _MOST_CODES:
+    if labels.min() < 0 or labels.amax(0).double().sum() >= _MOST_CODES:
         raise DataError(
-            f"an integer {key} holds labels, which must lie in [0, {_MOST_CODES}); "
+            f"an integer {key} holds labels, which count from 0 to at most {_MOST_CODES:,} in all; "
             "convert it to float if it holds quantities"
         )
     return Codes(labels, tuple(range(top + 1) for top in labels.amax(0).tolist()))

@@ -130,7 +130,10 @@ def read_list(where: str, content: bytes, ids: Sequence[Names]) -> Records:
     """Rows that start with these id columns, whether or not a header says so."""
     text = decode(where, content)
     head = _head(text)
-    lines = [i for i, line in enumerate(head) if line.strip(' \t,;|"\n')[:1] not in ("", "#", "%")]
+    # Ids may be hashtags, which shows in rows further down than comments stand.
+    tags = re.search(r"^[^#\n].*\n(?:.*\n)*?#\w|^#\w.*[,;\t]#\w", "".join(head), re.MULTILINE)
+    other = re.compile(r"$|%|#(?!\w)" if tags else r"$|%|#(?!N/A|[A-Z/0]+[!?])")
+    lines = [i for i, line in enumerate(head) if not other.match(line.strip(' \t,;|"\n'))]
     if any(line.startswith("%%MatrixMarket") for line in head):
         raise DataError(f"{where}: a Matrix Market file is no list; remove its banner and sizes")
     if not lines:

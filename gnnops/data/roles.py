@@ -19,7 +19,7 @@ from gnnops.data.targets import MOST_CLASSES, Targets, make_targets, named_colum
 TARGET_NAMES = ("y", "label", "target", "class")
 _BOOKKEEPING = re.compile(
     r"(.*_)?(id|idx|index|name|smiles|split|fold|mask)|unnamed:.*|level_0|\.\.\.1"
-    r"|group|num|no\.?|row|cid|train|val|valid|test|is_(train|val|valid|test)"
+    r"|(remark|comment|note|description)s?|group|num|no\.?|row|cid|train|val|valid|test|is_(train|val|valid|test)"
 )
 _LABEL = re.compile(r"(.*_)?(label|type|category|element)|label_?\d+")
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1}
@@ -57,12 +57,11 @@ def read_features(table: Records, level: str, used: Collection[str], request: Re
             column = None if _BOOKKEEPING.fullmatch(key) else table.values(key)
             if column is None or not column.present():
                 ignored.append(table.columns[key].name)
-            elif _LABEL.fullmatch(key):
-                found.labels.append(column)
-            elif column.is_naming() and len(column.values) > MOST_CLASSES:
+            elif _names_rows(column):
                 ignored.append(column.name)
             else:
-                (found.attributes if column.is_numeric() else found.labels).append(column)
+                numeric = not _LABEL.fullmatch(key) and column.is_numeric()
+                (found.attributes if numeric else found.labels).append(column)
         for kind, taken in (
             ("attributes", [column.name for column in found.attributes]),
             ("labels", [column.name for column in found.labels]),
@@ -74,6 +73,10 @@ def read_features(table: Records, level: str, used: Collection[str], request: Re
     for column in found.attributes:
         table.check(column, _attribute_fault)
     return found
+
+
+def _names_rows(column: Column) -> bool:
+    return len(column.values) > MOST_CLASSES and column.is_naming()
 
 
 def _attribute_fault(value: Any) -> str | None:
@@ -102,13 +105,15 @@ def read_targets(
     if request.like is not None:
         return targets._replace(names=request.like.targets)
     note = f"target: {listing(targets.names)} ({targets.summary()})"
-    if guess and request.targets is None and (others := [n for n in free if n not in names]):
+    if guess and request.targets is None and (others := sorted(set(free) - set(names))):
         note += f"; not used: {listing(others)}; targets= (--target) chooses"
     return targets._replace(notes=(note,))
 
 
 def _evident(table: Records, keys: list[str], guess: bool) -> list[str]:
-    named = [key for key in keys if key in TARGET_NAMES]
+    named = [key for key in keys if key in TARGET_NAMES and not _names_rows(table.values(key))]
+    if not guess:  # for nodes, whose targets are classes
+        named = [key for key in named if not table.values(key).has_fractions()]
     if len(named) == 1 or not (named or guess):
         return named
     columns = {key: table.values(key) for key in named or keys}
@@ -118,7 +123,7 @@ def _evident(table: Records, keys: list[str], guess: bool) -> list[str]:
     for key in set(columns) - set(numeric):
         column = columns[key]
         # Text that names the rows; or that a 0/1 column condenses, as HIV_active does activity.
-        naming = column.is_naming() and (len(column.values) > MOST_CLASSES or bool(numeric))
+        naming = _names_rows(column) or (bool(numeric) and column.is_naming())
         if naming or (len(binary) == 1 and _determines(column, binary[0])):
             del columns[key]
     if len(columns) > 1 and (len(binary) < len(columns) or not guess):

@@ -151,7 +151,7 @@ def make_targets(
     columns = [column.map(lambda v: None if fault(v) else v) for column in columns]
     classes = None
     if kind == "classes":
-        column = columns[0].map(lambda v: int(v) if isinstance(v, float) and v % 1 == 0 else v)
+        column = columns[0].map(lambda v: int(v) if isinstance(v, float) else v)
         classes = sorted_values(column.present())
         y: NDArray[Any] = positions(column, classes)
     else:
@@ -203,11 +203,14 @@ def _require_one_spelling(where: str, column: Column) -> None:
 
 
 def _class_fault(value: Any) -> str | None:
-    return "which is not a class" if value in (np.inf, -np.inf) else None
+    quantity = isinstance(value, float) and not value.is_integer()
+    return "which is a quantity, not a class" if quantity else None
 
 
 def _stray_text(value: Any) -> str | None:
-    return number_fault(value) and 'among numbers (target_kind="classes" makes it a class)'
+    return _class_fault(value) or (
+        number_fault(value) and 'among numbers (target_kind="classes" makes it a class)'
+    )
 
 
 def _bit_fault(value: Any) -> str | None:

@@ -1,3 +1,18 @@
+"""What the tests of the readers share."""
+
+OGB = {
+    "raw/edge": "0,1\n1,2\n",
+    "raw/num-node-list": "2\n1\n3\n",
+    "raw/num-edge-list": "1\n0\n1\n",
+    "raw/node-feat": "5,0\n7,0\n5,1\n6,0\n5,0\n5,0\n",
+    "raw/edge-feat": "0\n3\n",
+    "raw/graph-label": "0\n1\n0\n",
+    "split/scaffold/train": "2\n",
+    "split/scaffold/valid": "0\n",
+    "split/scaffold/test": "1\n",
+}
+
+
 def saved(folder, name, text):
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)

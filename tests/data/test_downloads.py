@@ -15,19 +15,7 @@ from torch_geometric import datasets
 
 from gnnops.data import DataError, downloads, load, load_graph
 from tests.data import test_tu
-from tests.data.helpers import edges_of, labels_of, saved, targets_of
-
-OGB = {
-    "raw/edge": "0,1\n1,2\n",
-    "raw/num-node-list": "2\n1\n3\n",
-    "raw/num-edge-list": "1\n0\n1\n",
-    "raw/node-feat": "5,0\n7,0\n5,1\n6,0\n5,0\n5,0\n",
-    "raw/edge-feat": "0\n3\n",
-    "raw/graph-label": "0\n1\n0\n",
-    "split/scaffold/train": "2\n",
-    "split/scaffold/valid": "0\n",
-    "split/scaffold/test": "1\n",
-}
+from tests.data.helpers import OGB, edges_of, labels_of, saved, targets_of
 
 
 def zipped(files):

@@ -173,12 +173,33 @@ def test_edge_lists_with_text_ids(tmp_path, text):
         ("person,friend\nann,bo\nbo,cy\n", None, "line 1: person, friend may be a header or a row"),
         ("ann,bo\nbo,cy\n", "person,team\nann,red\n", "line 1: person may be a header"),
         ("1 2\n2 3\n3 1\nTotal 3\n", None, "line 4: source is 'Total'"),
+        ("1 2\n2 3\n", "1 0\nmean 0\n2 1\n", "line 2: node is 'mean'"),
+        ("#REF!,2\n2,3\n3,1\n", None, "line 1: source is '#REF!'"),
         ("1,2\n2,3\n3\n", None, "line 3: 1 cells"),
     ],
 )
 def test_unclear_edge_lists(tmp_path, edges, labels, message):
     with pytest.raises(DataError, match=message):
         load_graph(saved(tmp_path, "e", edges), labels=labels and saved(tmp_path, "y", labels))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1.000000000000000000e+00 1e+05\n2.0 1\n", ("1", "2", "100000")),
+        ("#a,b\nb,#c\n#c,#a\n", ("#a", "#c", "b")),
+        ("0704.0010 0704.001\n0704.001 0704.1\n", ("0704.001", "0704.0010", "0704.1")),
+    ],
+)
+def test_ids_that_look_like_something_else(tmp_path, text, names):
+    data = load_graph(saved(tmp_path, "e", text))
+    assert (data.origin.names, int(data.sizes("edge"))) == (names, 2 * text.count("\n"))
+
+
+def test_names_and_coordinates_are_no_classes(tmp_path):
+    nodes = "Id,Label,y\n" + "".join(f"{i},person {i},{i}.5\n" for i in range(30))
+    data = load_graph(write(tmp_path, {}, nodes=nodes, edges="Source,Target\n0,1\n"))
+    assert (data.schema.classes, data.schema.node_columns) == (None, ())
 
 
 NAMES = st.text('ab ,;"#é0', min_size=1, max_size=4).map(lambda text: f"n{text}.")
