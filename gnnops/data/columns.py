@@ -1,7 +1,11 @@
 """A column of values, and what the text of a cell means."""
 
+import itertools
+import operator
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,12 +34,15 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, name: str, cells: Iterable[Hashable]) -> "Column":
-        number: dict[Hashable, int] = {}
-        codes = np.fromiter((number.setdefault(cell, len(number)) for cell in cells), np.int64)
+        number = numbering()
+        codes = np.fromiter(map(number.__getitem__, cells), np.int64)
         return cls(name, list(number), codes)
 
     def map(self, function: Callable[[Any], Hashable]) -> "Column":
-        merged = Column.of(self.name, map(function, self.values))
+        mapped = list(map(function, self.values))
+        if all(map(operator.is_, mapped, self.values)):
+            return self
+        merged = Column.of(self.name, mapped)
         return merged._replace(codes=merged.codes[self.codes])
 
     def array(self, function: Callable[[Any], Any], dtype: Any) -> NDArray[Any]:
@@ -85,6 +92,11 @@ class Column(NamedTuple):
         return self.array(lambda v: np.nan if v is None or number_fault(v) else v, np.float32)
 
 
+def numbering() -> dict[Any, int]:
+    """Gives each new key the next number, without a step in Python."""
+    return defaultdict(itertools.count().__next__)
+
+
 def sorted_values(values: Iterable[Any]) -> tuple[Any, ...]:
     """In an order that does not depend on the order given."""
     values = list(values)
@@ -96,8 +108,24 @@ def sorted_values(values: Iterable[Any]) -> tuple[Any, ...]:
 
 def positions(column: Column, values: Sequence[Hashable]) -> Integers:
     """Where in `values` each row's value is, or -1."""
-    number = {value: i for i, value in enumerate(values)}
-    return column.array(lambda value: number.get(value, -1), np.int64)
+    return locator(values)(column)
+
+
+def locator(values: Sequence[Hashable]) -> Callable[[Column], Integers]:
+    """`positions`, for several columns."""
+    number = dict(zip(values, itertools.count()))
+
+    def locate(column: Column) -> Integers:
+        found = map(number.get, column.values, itertools.repeat(-1))
+        return np.fromiter(found, np.int64, len(column.values))[column.codes]
+
+    return locate
+
+
+def repeats(keys: Integers) -> Integers:
+    """The rows whose key an earlier row has too."""
+    order = np.argsort(keys, kind="stable")
+    return np.sort(order[1:][np.diff(keys[order]) == 0])
 
 
 def number_fault(value: Any) -> str | None:
@@ -130,6 +158,19 @@ def parse_id(text: str) -> int | str | None:
         if len(digits) < 4 or len(parts[1]) >= int(parts[2]):
             return int(float(text))
     return text or None
+
+
+def parse_ids(column: Column) -> Column:
+    """Among whole numbers, "NA" is no name but a missing id."""
+    with suppress(ValueError):  # the usual case, at a fifth of the time
+        numbers = list(map(int, column.values))
+        plain = all(map(operator.eq, map(str, numbers), column.values))
+        if plain and max(map(abs, numbers), default=0) < 10**18:
+            return column._replace(values=numbers)
+    column = column.map(parse_id)
+    if all(isinstance(value, int) or is_missing(value) for value in column.values):
+        return column.map(lambda value: None if is_missing(value) else value)
+    return column
 
 
 def is_missing(value: Any) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import torch
 
-from gnnops.data.columns import Column, Integers, positions, sorted_values
+from gnnops.data.columns import Column, Integers, locator, positions, repeats, sorted_values
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
 from gnnops.data.files import Folder, read_file
@@ -121,8 +121,8 @@ def read_edge_list(
     columns = [edges.ids(edges.find(names) or "") for names in (_SOURCE, _TARGET)]
     for table in filter(None, (classes, nodes)):
         columns.append(_distinct_ids(table, table.find(_NODE) or "", "node", request))
-    named = {value for column in columns for value in column.present()}
-    if nodes is None and sum(isinstance(value, int) for value in named) * 2 > len(named):
+    named = set().union(*(column.values for column in columns)) - {None}
+    if nodes is None and len(named) / 2 < list(map(type, named)).count(int) < len(named):
         # Nothing else would show a typing error or a line of totals.
         for table, column in zip((edges, edges, classes or edges), columns, strict=False):
             table.check(column, _unless_whole)
@@ -144,18 +144,19 @@ def _one_graph(
     request: Request,
 ) -> Dataset:
     columns = [edges.ids(edges.find(names) or "") for names in (_SOURCE, _TARGET)]
-    for column in columns:
+    locate = locator(ids)
+    ends = np.stack(list(map(locate, columns)))
+    for column in columns if (ends < 0).any() else ():
         edges.check(column, _unless_among(ids, "which is not in the table of nodes"))
     edge_features = read_features(edges, "edge", _id_keys(edges, "edge"), request)
     _raise(edges, request)
     notes = list(edge_features.notes)
-    ends = np.stack([positions(column, ids) for column in columns])
     edge_index, order = _edges(ends, len(ids), request, notes)
     fields = edge_features.packed("edge", order)
 
     def rows_of(table: Records) -> Integers:
         rows = np.full(len(ids), -1)
-        rows[positions(table.ids(table.find(_NODE) or ""), ids)] = np.arange(len(table))
+        rows[locate(table.ids(table.find(_NODE) or ""))] = np.arange(len(table))
         return rows
 
     targets = split = None
@@ -240,13 +241,9 @@ def _raise(table: Records, request: Request, rows: Sequence[int] | None = None) 
     replace(request, skip_bad=None).settle(table.where, problems, len(table), "rows")
 
 
-def _repeats(keys: Integers) -> Integers:
-    return np.setdiff1d(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
-
-
 def _distinct_ids(table: Records, key: str, kind: str, request: Request) -> Column:
     ids = table.ids(key)
-    bad = [*_repeats(ids.codes), *ids.rows(lambda value: value is None)]
+    bad = repeats(ids.codes).tolist() + ids.rows(lambda value: value is None)
     for row in bad:
         table.report(row, f"{kind} {ids.cell(row)!r} is listed twice")
     _raise(table, request, bad)
@@ -266,12 +263,12 @@ def _link(
         scope = positions(listed := edges.ids(graph_key), names)
         edges.check(listed, _unless_among(names, "which has no nodes"))
     keys = ids.codes + (graph_of * count if graph_key or not len(edges) else 0)
-    for row in _repeats(keys):
+    for row in repeats(keys).tolist():
         nodes.report(row, f"node {ids.cell(row)!r} is listed twice")
-    order, ends = np.argsort(keys), []
+    order, locate, ends = np.argsort(keys), locator(ids.values), []
     for side in (_SOURCE, _TARGET):
         column = edges.ids(edges.find(side) or "")
-        wanted = positions(column, ids.values) + scope * count
+        wanted = locate(column) + scope * count
         rows = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
         ends.append(np.where(keys[rows] == wanted, rows, -1))
         for row in np.flatnonzero(ends[-1] < 0).tolist():

@@ -47,7 +47,7 @@ def read_molecules(path: Path, request: Request) -> Dataset:
     rows = GraphRows(table, used, request)
     notes = request.settle(str(path), table.problems, len(table), "rows")
 
-    kept = np.isin(before, table.sound())
+    kept = np.isin(before, table.sound(), assume_unique=True)
     sizes, counts = parsed.sizes[kept], parsed.bond_counts[kept]
     atoms = np.flatnonzero(kept.repeat(parsed.sizes))
     bonds = np.flatnonzero(kept.repeat(parsed.bond_counts))

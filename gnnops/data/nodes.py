@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from gnnops.data.columns import parse_id
+from gnnops.data.columns import Column, parse_ids
 from gnnops.data.conform import conform
 from gnnops.data.dataset import Dataset, Schema
 from gnnops.data.downloads import KNOWN_GRAPHS, fetch, known_name
@@ -102,7 +103,8 @@ def _from_object(source: Any, request: Request) -> Dataset:
 def _with_identities(data: Dataset) -> Dataset:
     if data.schema.node_attributes or data.schema.node_vocabularies or data.origin is None:
         return data
-    ids = tuple(map(parse_id, data.origin.names))
+    names = data.origin.names
+    ids = tuple(parse_ids(Column("", list(names), np.arange(len(names)))).cells())
     if len(set(ids)) < len(ids):
         raise DataError(f"{data.name}: two nodes have ids that read alike, such as 1 and '1'")
     data = data.with_field("node_label", torch.arange(len(ids))[:, None], "node")

@@ -5,21 +5,22 @@ import io
 import itertools
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gnnops.data.columns import Column, Integers, is_missing, parse_id, parse_value
+from gnnops.data.columns import Column, Integers, numbering, parse_id, parse_ids, parse_value
 from gnnops.data.errors import DataError
 from gnnops.data.files import decode
 
 Names = tuple[str, ...]
 """The keys that a column may have, the usual one first."""
 
-_HEAD_LINES, _CHUNK_CELLS = 100, 1 << 12
+_HEAD_LINES = 100
+_CHUNK_ROWS = 256  # so few that the garbage collector never starts
 _WITH_COMMA = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:[. '\xa0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[, '\xa0\u202f]\d{3})+(?:\.\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -41,6 +42,7 @@ class Records:
     rows: Integers  # the position of each among all rows of the file
     problems: dict[int, str]  # by that position; shared with every selection
     headed: bool = True
+    _ids: dict[str, Column] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,7 +56,7 @@ class Records:
 
     def sound(self) -> Integers:
         """The rows that have no problem so far."""
-        return np.flatnonzero(~np.isin(self.rows, list(self.problems)))
+        return np.flatnonzero(~np.isin(self.rows, np.fromiter(self.problems, np.int64)))
 
     def report(self, row: int, cause: str) -> None:
         self.problems.setdefault(int(self.rows[row]), f"line {self.lines[row]}: {cause}")
@@ -65,12 +67,11 @@ class Records:
             self.report(row, describe(column.name, column.cell(row), fault(column.cell(row))))
 
     def ids(self, key: str) -> Column:
-        column = self.columns[key].map(parse_id)
-        numbered = all(isinstance(value, int) or is_missing(value) for value in column.values)
-        if numbered:
-            column = column.map(lambda value: None if is_missing(value) else value)
-        self.check(column, lambda value: "" if value is None else None)
-        return column
+        if key not in self._ids:
+            self._ids[key] = column = parse_ids(self.columns[key])
+            if None in column.values:
+                self.check(column, lambda value: "" if value is None else None)
+        return self._ids[key]
 
     def values(self, key: str) -> Column:
         """The cells as None, numbers or text."""
@@ -216,9 +217,9 @@ def _parse(where: str, text: str, start: int, delimiter: str, header: list[str])
         raise DataError(f"{where}, line {start}: two columns are named {repeated[0]}")
     lines, problems = array("q"), dict[int, str]()
     rows = _rows(where, text, start, delimiter, len(header), lines, problems)
-    numbers = [defaultdict[str, int](itertools.count().__next__) for _ in header]
+    numbers = [numbering() for _ in header]
     codes = [array("q") for _ in header]
-    while chunk := list(itertools.islice(rows, max(_CHUNK_CELLS // len(header), 64))):
+    while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
         for cells, number, own in zip(zip(*chunk, strict=True), numbers, codes, strict=True):
             own.extend(map(number.__getitem__, cells))
     columns = {

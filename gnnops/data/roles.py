@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from gnnops.data.columns import Column, Integers, number_fault
+from gnnops.data.columns import Column, Integers, number_fault, parse_ids
 from gnnops.data.dataset import Dataset, Origin
 from gnnops.data.errors import DataError
 from gnnops.data.pack import encode_labels
@@ -172,7 +171,7 @@ class GraphRows:
         if (split := read_split(table, request)) is not None:
             self.fields["split"] = split
         if "group" in table.columns:
-            group = replace(table, problems={}).ids("group")
+            group = parse_ids(table.columns["group"])
             alone = group.array(lambda value: value is None, np.bool_)
             own = len(group.values) + np.arange(len(table))
             self.fields["group"] = np.where(alone, own, group.codes)
@@ -193,7 +192,7 @@ def with_origin(
 ) -> Dataset:
     """With `problems`, the names are of graphs, and those without one are the graphs of `data`."""
     if problems is not None:
-        rows = np.setdiff1d(np.arange(len(names)), list(problems))
+        rows = np.delete(np.arange(len(names)), list(problems))
         data = data.with_field("row", torch.from_numpy(rows), "graph")
     data.origin = Origin(key, tuple(map(str, names)), dict(sorted((problems or {}).items())))
     return data

@@ -34,7 +34,7 @@ def test_noise_gives_data_or_one_line(tmp_path_factory, name, start, content, re
 
 def test_compression_bombs_are_refused(tmp_path):
     with pytest.raises(DataError, match="expands to over 64 MiB"):
-        load(saved(tmp_path, "a.csv.gz", gzip.compress(bytes(1 << 24)) * 64))
+        load(saved(tmp_path, "a.csv.gz", gzip.compress(bytes(1 << 24)) * 32))
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("T_graph_indicator.txt", bytes(65 << 20))
     with pytest.raises(DataError, match="expands to over 64 MiB"):
