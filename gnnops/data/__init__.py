@@ -8,6 +8,7 @@ from gnnops.data.errors import DataError
 from gnnops.data.join import join
 from gnnops.data.loader import Loader
 from gnnops.data.nodes import load_graph
+from gnnops.data.pairs import load_pairs
 from gnnops.data.request import TARGET_KINDS
 from gnnops.data.smiles import scaffolds
 from gnnops.data.sources import GENERATORS, load
@@ -28,6 +29,7 @@ __all__ = [
     "join",
     "load",
     "load_graph",
+    "load_pairs",
     "scaffolds",
     "with_random_features",
 ]

@@ -82,7 +82,7 @@ def _pack(graphs: Sequence[Any], name: str, request: Request, hidden: Any = ()) 
 
 
 def _edge_attributes(graph: Any) -> Iterator[Any]:
-    """In the order of the native reader. The views over `_adj` would take ten times as long."""
+    """In the order of the native reader. The public views over `_adj` are slower."""
     found = graph._adj.values()
     for _ in range(1 + graph.is_multigraph()):
         found = chain.from_iterable(map(methodcaller("values"), found))

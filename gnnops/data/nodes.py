@@ -6,20 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from gnnops.data.columns import Column, parse_ids
 from gnnops.data.conform import conform
 from gnnops.data.dataset import Dataset, Schema
 from gnnops.data.downloads import KNOWN_GRAPHS, fetch, known_name
 from gnnops.data.errors import DataError
 from gnnops.data.files import Folder
-from gnnops.data.graph_tables import read_edge_list, read_one_graph, table_names
+from gnnops.data.graph_tables import node_ids, table_names
 from gnnops.data.networkx import graph_from_networkx, is_networkx
 from gnnops.data.ogb import is_ogb, read_ogb_graph
 from gnnops.data.pyg import graph_from_pyg, is_pyg
 from gnnops.data.request import Request
+from gnnops.data.table_graph import read_edge_list, read_one_graph
 
 PathLike = str | os.PathLike[str]
 
@@ -103,8 +102,7 @@ def _from_object(source: Any, request: Request) -> Dataset:
 def _with_identities(data: Dataset) -> Dataset:
     if data.schema.node_attributes or data.schema.node_vocabularies or data.origin is None:
         return data
-    names = data.origin.names
-    ids = tuple(parse_ids(Column("", list(names), np.arange(len(names)))).cells())
+    ids = tuple(node_ids(data))
     if len(set(ids)) < len(ids):
         raise DataError(f"{data.name}: two nodes have ids that read alike, such as 1 and '1'")
     data = data.with_field("node_label", torch.arange(len(ids))[:, None], "node")

@@ -97,7 +97,12 @@ def read_targets(
         keys = [key for key in map(key_of, free) if not _BOOKKEEPING.fullmatch(key)]
         names = [table.columns[key].name for key in _evident(table, keys, guess)]
     absent = Column("", [None], np.zeros(len(table), np.int64))
-    columns = [absent if name is None else table.values(key_of(name)) for name in names]
+    try:
+        columns = [absent if name is None else table.values(key_of(name)) for name in names]
+    except DataError:
+        if request.like is None:
+            raise
+        return None
     targets = make_targets(table.where, columns, request, table=table)
     if targets is None:
         return None

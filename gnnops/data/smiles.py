@@ -14,10 +14,10 @@ from gnnops.data.columns import Column, is_missing, positions
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
 
-_LONGEST = 5000  # characters; RDKit's time grows faster than the length
+_LONGEST, _MOST_ATOMS = 5000, 1000  # RDKit's time for a scaffold is cubic in the atoms
 _CIP_STEPS = 1_250_000  # RDKit's own suggestion, about a second
 
-# Each column's getter, and the value to store for its answer. They are whole numbers to RDKit.
+# Each column's getter. All answer with small whole numbers.
 _ATOM = {
     "element": "GetAtomicNum",
     "charge": "GetFormalCharge",
@@ -62,13 +62,15 @@ class Molecules:
                 molecule = chem.MolFromSmiles(text, self._options) if plain else None
                 if molecule is None or not molecule.GetNumAtoms():
                     raise ValueError("its syntax is wrong")
+                if molecule.GetNumAtoms() > _MOST_ATOMS:
+                    raise ValueError(f"it has over {_MOST_ATOMS:,} atoms")
                 if molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
                     molecule = chem.RemoveHs(molecule, sanitize=False)
                 chem.SanitizeMol(molecule, steps)
                 return molecule, steps == every
             except (ValueError, RuntimeError) as error:
                 cause = " ".join(str(error).split())[:80]
-        raise ValueError(f"{text[:40]!r} is not a molecule ({cause})")
+        raise ValueError(f"{text[:40]!r} is no usable molecule ({cause})")
 
     def add(self, text: str) -> bool:
         """Returns whether the valences are usual. Adds nothing if it raises a ValueError."""

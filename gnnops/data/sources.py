@@ -13,12 +13,13 @@ from gnnops.data.downloads import KNOWN_SETS, fetch, known_name
 from gnnops.data.errors import DataError
 from gnnops.data.files import Folder
 from gnnops.data.graph6 import read_graph6
-from gnnops.data.graph_tables import read_graph_set, table_names
+from gnnops.data.graph_tables import table_names
 from gnnops.data.molecules import read_molecules
 from gnnops.data.networkx import from_networkx, is_networkx
 from gnnops.data.ogb import is_ogb, read_ogb_set
 from gnnops.data.pyg import is_pyg, set_from_pyg
 from gnnops.data.request import Request
+from gnnops.data.table_sets import read_graph_set
 from gnnops.data.targets import retargeted
 from gnnops.data.tu import read_tu
 

@@ -148,8 +148,9 @@ def test_targets(read, text, options, names, y):
         (with_columns("y,Y", "1,1"), {}, "two columns are named y"),
         ("smiles\nC1\nxx\n", {"skip_bad": True}, "2 of 2 rows cannot be read"),
         ("smiles\n" + "C" * 5001, {}, "5,001 characters"),
+        ("smiles\n" + "C" * 1001, {}, "over 1,000 atoms"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_is_unclear_is_refused(read, text, options, message):
     with pytest.raises(DataError, match=message):
@@ -183,6 +184,7 @@ def test_a_bad_target_takes_its_molecule_along(read):
     [
         ("smiles\nO\n", None),
         ("smiles,b,a,c\nO,,,3.5\n", None),
+        ('smiles,a,b\nO,"1,234",1\n', None),
         ("B,Smiles,split\n1,O,later\n", [[None, 1]]),
         ("smiles,b,a\nO,7,0\nC,inf,soon\n", [[0, None], [None, None]]),
     ],
