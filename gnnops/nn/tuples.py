@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.nn.dense import MLP, BatchNorm, Linear
-from gnnops.ops.tuple_aggregate import tuple_aggregate
+from gnnops.ops.linear import linear
+from gnnops.ops.tuple_aggregate import spread_locally, tuple_aggregate
 from gnnops.ops.tuple_matmul import tuple_matmul
 from gnnops.ops.tuple_space import TupleSpace
 
@@ -38,6 +39,19 @@ class TupleEncoder(nn.Module):
             pairs.lift_diagonal(self.equal[i].expand_as(x), into=table)
             lifted.append(space.lift(table, positions))
         return sum(lifted[1:], lifted[0])
+
+
+def _by_columns(mlp: MLP, parts: Sequence[Tensor]) -> list[Tensor]:
+    """The terms of the MLP's first linear map of the parts, which need not then be joined."""
+    rows = [part.flatten(1) for part in parts]
+    weights = mlp.get_parameter("0.weight").split([part.size(1) for part in rows], 1)
+    return [linear(part, weight) for part, weight in zip(rows, weights, strict=True)]
+
+
+def _after_first(mlp: MLP, x: Tensor) -> Tensor:
+    for layer in list(mlp)[1:]:
+        x = layer(x)
+    return x
 
 
 class TupleConv(nn.Module):
@@ -77,7 +91,10 @@ class TupleConv(nn.Module):
         if not self.lean:
             sums = [one for part in parts for one in part.unbind(1)]
             parts = [mlp(sums[i] + (1 + self.eps[i]) * x) for i, mlp in enumerate(self.each)]
-        return self.mlp((torch.cat(parts, 1) if len(parts) > 1 else parts[0]).flatten(1))
+        if len(parts) == 1:
+            return self.mlp(parts[0].flatten(1))
+        first, *others = _by_columns(self.mlp, parts)
+        return _after_first(self.mlp, sum(others, first))
 
 
 class CountingTupleConv(nn.Module):
@@ -90,10 +107,14 @@ class CountingTupleConv(nn.Module):
         self.mlp = MLP((k + 1) * width, width, width)
 
     def forward(self, x: Tensor, space: TupleSpace, counts: Tensor) -> Tensor:
-        """counts is [T, k]."""
-        messages = (x[:, None] + counts.to(x.dtype).log()[..., None] * self.from_counts).relu()
-        sums = tuple_aggregate(messages, space).diagonal(dim1=1, dim2=2).mT
-        return self.mlp(torch.cat([x[:, None], sums], 1).flatten(1))
+        """counts is [T, k]. The graph must be undirected."""
+        logs = counts.to(x.dtype).log()
+        messages = [
+            torch.addcmul(x, logs[:, j, None], w).relu_() for j, w in enumerate(self.from_counts)
+        ]
+        # The first linear map commutes with the sums, and after it one pass adds them all.
+        mapped = torch.stack(_by_columns(self.mlp, [x, *messages]), 1)
+        return _after_first(self.mlp, spread_locally(mapped, space))
 
 
 class PPGNBlock(nn.Module):

@@ -57,6 +57,14 @@ def tuple_aggregate(
     return _message(x, edge_weight, edge_attr, *structure, *options, *message)
 
 
+def spread_locally(y: Tensor, space: TupleSpace) -> Tensor:
+    """The adjoint of the local sums with `include_self`, [T, 1 + k, C] → [T, C].
+
+    On an undirected graph, that is y[v, 0] plus the sum over j of y[:, 1 + j]'s local sum at j.
+    """
+    return _sum(y, *space.layout(), *space.graph.plan, _SCOPES["local"], False, True, True)
+
+
 def _fake_sums(x: Tensor, starts: Tensor, own: bool) -> Tensor:
     return x.new_empty(x.size(0), starts.size(0) - 1 + int(own), *x.shape[1:])
 

@@ -43,14 +43,15 @@ class Peak:
         self.bytes = max(self.bytes, used - self._before)
 
 
-def keep_freed_memory() -> None:
-    """Has glibc reuse what a step frees, and not fetch and clear new pages for the next one.
+def keep_freed_memory(largest: int = 2**28) -> None:
+    """Has glibc reuse freed blocks up to this size, and not fetch and clear pages at every step.
 
     It holds for the whole process, so only a program's entry point may call it.
     """
-    trim_threshold, mmap_threshold = -1, -3
-    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-    ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+    trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+    mallopt(trim_threshold, -1)
+    mallopt(mmap_threshold, 2**25)  # the most that older versions accept
+    mallopt(mmap_threshold, largest)
 
 
 def _resident() -> int:
