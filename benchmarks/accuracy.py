@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gnnops
-from gnnops.data import Dataset
-from gnnops.data.features import without_attributes
+from gnnops.data import Dataset, without_attributes
 from gnnops.training.memory import keep_freed_memory
 
 

@@ -75,7 +75,7 @@ def _command(*arguments: object) -> tuple[str, float]:
 
 
 def _model(name: str, source: str, data: Dataset, options: argparse.Namespace) -> Iterator[str]:
-    """The command's time is its own figure for a run, preparing and scoring included, for a step."""
+    """The command's figure is its time for a run, preparing and scoring included, by step."""
     model = gnnops.models.create(name, data, **_MODEL).to(options.device)
     loaders = [Loader(model.prepare(data), size) for size in _BATCH_SIZES]
     batches = [next(iter(loader)).to(options.device) for loader in loaders]
@@ -97,7 +97,8 @@ def _model(name: str, source: str, data: Dataset, options: argparse.Namespace) -
         printed, _ = _command(
             "-m", "gnnops", "train", source, "--json", *(f"--{k}={v}" for k, v in flags.items())
         )
-        yield f"{cells} | {json.loads(printed)['models'][0]['seconds'] / (epochs * steps * eager):.2f}×"
+        seconds = json.loads(printed)["models"][0]["seconds"]
+        yield f"{cells} | {seconds / (epochs * steps * eager):.2f}×"
 
 
 def _cells(eager: float, compiled: float) -> str:

@@ -2,6 +2,6 @@
 
 import gnnops
 
-data = gnnops.data.generators.csl(copies=5)
+data = gnnops.data.generators.csl()
 print(gnnops.wl.compare(data, ["wl", "s4", "id-gnn"]), end="\n\n")
-print(gnnops.training.compare("gin,id-gnn-fast", data, folds=2, epochs=10, batch_size=8, layers=2))
+print(gnnops.training.compare("gin,id-gnn-fast", data, folds=3, epochs=20, lr=0.01, layers=2))

@@ -4,7 +4,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
-_Attributes = tuple[_Array, list[Any], list[Any]]
+_Attributes = tuple[_Array, list[Any], list[Any], dict[int, Any]]
 
 compiler: str
 torch_version: str

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import Any
 
-from gnnops import data, models, nn, runs, structure, training, transforms, wl
+from gnnops import data, models, nn, structure, training, transforms, wl
+from gnnops._version import __version__
 from gnnops.accelerate import accelerate, acceleration_report
 from gnnops.graph import Graph
 from gnnops.group import AutomorphismGroup
+from gnnops.ops import runs
 from gnnops.ops.aggregate import aggregate, edge_dot
 from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
 from gnnops.ops.gated import gated_sum
@@ -14,14 +16,12 @@ from gnnops.ops.gcn import gcn_aggregate
 from gnnops.ops.group_conv import group_conv
 from gnnops.ops.marked import dropped_aggregate, marked_aggregate
 from gnnops.ops.persistence import Pairs, persistence
+from gnnops.ops.runs import RunSpace
 from gnnops.ops.scatter import pool, scatter, unpool
 from gnnops.ops.statistics import multi_aggregate
 from gnnops.ops.tuple_aggregate import tuple_aggregate
 from gnnops.ops.tuple_matmul import tuple_matmul
 from gnnops.ops.tuple_space import TupleSpace
-from gnnops.runs import RunSpace
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AutomorphismGroup",
@@ -29,6 +29,7 @@ __all__ = [
     "Pairs",
     "RunSpace",
     "TupleSpace",
+    "__version__",
     "accelerate",
     "acceleration_report",
     "aggregate",

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-import gnnops
 from gnnops._backends import MISSING, SIMD, native
+from gnnops._version import __version__
+from gnnops.ops.aggregate import aggregate
 
 
 def report() -> dict[str, Any]:
@@ -28,7 +29,7 @@ def report() -> dict[str, Any]:
         if problem := _try_kernel(torch.device(device)):
             problems.append(problem)
     return {
-        "gnnops": gnnops.__version__,
+        "gnnops": __version__,
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "torch_geometric": _version("torch_geometric"),
@@ -59,7 +60,7 @@ def _try_kernel(device: torch.device) -> str | None:
         return MISSING[device.type]
     try:
         x, edges = torch.tensor([1.0, 2.0]), torch.tensor([[0, 1], [1, 1]])
-        found = gnnops.aggregate(x.to(device), edges.to(device)).tolist()
+        found = aggregate(x.to(device), edges.to(device)).tolist()
     except RuntimeError as error:
         advice = "; rebuild with this card in TORCH_CUDA_ARCH_LIST and an nvcc that fits the driver"
         return f"the kernels fail on {device} ({error}){advice if device.type == 'cuda' else ''}"

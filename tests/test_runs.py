@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 import gnnops
-from gnnops.runs import all_subsets, count_subsets, independent_marks, sample_subsets
+from gnnops.ops.runs import all_subsets, count_subsets, independent_marks, sample_subsets
 from tests import references
 from tests.graphs import random_batch, random_edges
 from tests.promises import values, with_gradients

@@ -17,11 +17,12 @@ int64_t small_integer(py::handle value) {
 struct Attributes {
   py::str features_key;
   py::function plain;  // makes a label hashable by value
-  py::str label_key{"label"};
+  py::str label_key{"label"}, weight_key{"weight"};
   std::vector<int64_t> codes{};
   py::dict code_of{};
   py::list features{};
-  py::object last{};  // the label before, which is often the same object
+  py::dict weights{};  // by row, for those that have one
+  py::object last{};   // the label before, which is often the same object
 
   void add(py::handle attributes) {
     const py::dict items = as_dict(attributes);
@@ -30,6 +31,9 @@ struct Attributes {
       found = PyDict_GetItem(items.ptr(), label_key.ptr());
       if (PyDict_GET_SIZE(items.ptr()) > (found != nullptr)) {
         if (PyObject* own = PyDict_GetItem(items.ptr(), features_key.ptr())) features.append(own);
+        if (PyObject* own = PyDict_GetItem(items.ptr(), weight_key.ptr())) {
+          weights[py::int_(codes.size())] = own;
+        }
       }
     }
     const py::handle given = found ? found : Py_None;
@@ -42,11 +46,13 @@ struct Attributes {
     if (!code) code_of[label] = codes.back();
   }
 
-  py::tuple result() const { return py::make_tuple(to_array(codes), py::list(code_of), features); }
+  py::tuple result() const {
+    return py::make_tuple(to_array(codes), py::list(code_of), features, weights);
+  }
 };
 
 // The ends of all directed edges, and for nodes and for edges: label codes, the labels behind
-// them, and the features of those that have any.
+// them, and the features and weights of those that have any.
 py::tuple read_networkx(const py::list& graphs, const py::function& plain) {
   Attributes nodes{"x", plain}, edges{"edge_attr", plain};
   std::vector<int64_t> ends;

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-import gnnops
+from gnnops._version import __version__
 from gnnops.cli import compare, info, predict, train
 from gnnops.training.memory import keep_freed_memory
 
@@ -13,8 +13,11 @@ _FAULTS = ValueError, IndexError, MemoryError, RuntimeError, OSError, ModuleNotF
 
 
 def new_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="gnnops", description=gnnops.__doc__)
-    parser.add_argument("--version", action="version", version=gnnops.__version__)
+    parser = argparse.ArgumentParser(
+        prog="gnnops",
+        description="Train, compare and use graph networks that see more than 1-WL.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         subparser = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

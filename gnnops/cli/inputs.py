@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from gnnops import data
-from gnnops.data.features import without_attributes
 
 
 def add_data(parser: argparse.ArgumentParser) -> Any:
@@ -51,7 +50,7 @@ def read(source: str, task: str, reading: Mapping[str, Any], **given: Any) -> da
             raise ValueError(f"--{name.replace('_', '-')} does not go with a {task} task")
     found = (data.load if task == "graph" else data.load_graph)(source, **given)
     if labels_only:
-        found = without_attributes(found)
+        found = data.without_attributes(found)
     return found if width is None else data.with_random_features(found, width, seed)
 
 

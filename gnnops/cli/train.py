@@ -1,13 +1,11 @@
 """Train and test one or more models on the same splits."""
 
 import argparse
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from gnnops import data, models, training
+from gnnops._progress import progress
 from gnnops.cli import inputs
 from gnnops.training import distributed, entries, loop, report, splits, tasks
 
@@ -96,21 +94,6 @@ def _list_defaults(by_model: dict[str, Any]) -> str:
     return "; ".join(shown)
 
 
-@contextmanager
-def _progress(hidden: bool) -> Iterator[Callable[[str], None]]:
-    """On a terminal, one line that is rewritten; in a log, a line for each step."""
-    rewind = "\r\033[K" if sys.stderr.isatty() and not hidden else ""
-
-    def show(line: str) -> None:
-        if not hidden:
-            print(rewind + line, end="" if rewind else "\n", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        print(rewind, end="", file=sys.stderr)
-
-
 def run(options: argparse.Namespace) -> int:
     given = vars(options)
     names = [*_model_options(), *(name for task in entries.SETTINGS.values() for name in task)]
@@ -131,9 +114,7 @@ def run(options: argparse.Namespace) -> int:
         leader = distributed.is_leader()
         dataset = distributed.in_turn(read)
         inputs.show_notes(dataset.notes if leader else ())
-        with _progress(
-            options.quiet or not leader or (options.json and not sys.stderr.isatty())
-        ) as show:
+        with progress(leader and not options.quiet, logged=not options.json, delay=0) as show:
             found = training.compare(
                 options.model,
                 dataset,

@@ -5,6 +5,7 @@ from gnnops.data.batch import Batch
 from gnnops.data.dataset import Dataset, Origin, Schema
 from gnnops.data.downloads import KNOWN_GRAPHS, KNOWN_SETS
 from gnnops.data.errors import DataError
+from gnnops.data.features import with_random_features, without_attributes
 from gnnops.data.join import join
 from gnnops.data.loader import Loader
 from gnnops.data.nodes import load_graph
@@ -12,7 +13,6 @@ from gnnops.data.pairs import load_pairs
 from gnnops.data.request import TARGET_KINDS
 from gnnops.data.smiles import scaffolds
 from gnnops.data.sources import GENERATORS, load
-from gnnops.data.topological import with_random_features
 
 __all__ = [
     "GENERATORS",
@@ -32,4 +32,5 @@ __all__ = [
     "load_pairs",
     "scaffolds",
     "with_random_features",
+    "without_attributes",
 ]

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import torch
+
 from gnnops.data.dataset import Dataset
 
 
@@ -21,3 +23,14 @@ def without_attributes(data: Dataset) -> Dataset:
             )
         )
     )
+
+
+def with_random_features(data: Dataset, width: int = 3, seed: int = 0) -> Dataset:
+    """`data` with `width` standard normal values in place of each node's labels and attributes.
+
+    A model can then learn only from the edges.
+    """
+    if width < 1:
+        raise ValueError(f"the width of random features must be at least 1, not {width}")
+    generator = torch.Generator().manual_seed(seed)
+    return data.with_node_features(torch.randn(int(data.sizes().sum()), width, generator=generator))

@@ -1,5 +1,8 @@
 """One number for all the categorical features of a node or edge of a batch."""
 
+import hashlib
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,6 +34,7 @@ def _digest(
         blocks = attr[:, continuous:].split([len(values) for values in vocabularies], 1)
         codes = torch.stack([block.argmax(1) for block in blocks], 1)
     columns = (attr == 1).long() if codes is None else codes  # type: ignore[union-attr]
-    generator = torch.Generator().manual_seed(0)
-    factors = torch.randint(2**62, (columns.size(1),), generator=generator) | 1
+    # Saved N_k models hold these digests, so the factors come from no library's generator.
+    stream = hashlib.shake_128(b"gnnops").digest(8 * columns.size(1))
+    factors = torch.from_numpy(np.frombuffer(stream, "<i8") | 1)
     return (columns * factors.to(columns.device)).sum(1)  # modulo 2^64

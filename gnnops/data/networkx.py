@@ -1,10 +1,9 @@
 """NetworkX graphs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral, Real
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def _pack(graphs: Sequence[Any], name: str, request: Request, hidden: Any = ()) 
         raise DataError(f"{name}: a label must be hashable ({error})") from None
     x = None if "x" in hidden else _all_or_none(nodes[2], len(nodes[0]), "nodes", "x")
     edge_attr = _all_or_none(edges[2], len(edges[0]), "edges", "edge_attr")
-    weights = None if edge_attr else _weights(graphs, request)
+    weights = None if edge_attr else _weights(edges[3], len(edges[0]), request)
     return pack(
         name,
         torch.tensor([len(graph) for graph in graphs], dtype=torch.long),
@@ -81,23 +80,12 @@ def _pack(graphs: Sequence[Any], name: str, request: Request, hidden: Any = ()) 
     )
 
 
-def _edge_attributes(graph: Any) -> Iterator[Any]:
-    """In the order of the native reader. The public views over `_adj` are slower."""
-    found = graph._adj.values()
-    for _ in range(1 + graph.is_multigraph()):
-        found = chain.from_iterable(map(methodcaller("values"), found))
-    return found
-
-
-def _weights(graphs: Sequence[Any], request: Request) -> Tensor | None:
+def _weights(given: dict[int, Any], edges: int, request: Request) -> Tensor | None:
     """As in NetworkX, an edge without a weight has 1, so that weights of 1 say nothing."""
     needed = request.like is not None and request.like.edge_columns == WEIGHT
-    if not needed and "weight" not in chain.from_iterable(
-        filter(None, chain.from_iterable(map(_edge_attributes, graphs)))
-    ):
+    if not needed and not given:
         return None
-    values = [own.get("weight", 1) for graph in graphs for own in _edge_attributes(graph)]
-    weights = _numbers(values or None, "the edges' weight")
+    weights = _numbers([given.get(edge, 1) for edge in range(edges)] or None, "the edges' weight")
     return weights if weights is not None and (needed or weights.ne(1).any()) else None
 
 

@@ -1,23 +1,11 @@
-"""Data sets whose classes only topology tells apart (Horn et al., 2022), and random features."""
+"""Data sets whose classes only topology tells apart (Horn et al., 2022)."""
 
 import random
 from typing import Any
 
-import torch
-
 from gnnops.data.dataset import Dataset
+from gnnops.data.features import with_random_features
 from gnnops.data.networkx import from_networkx
-
-
-def with_random_features(data: Dataset, width: int = 3, seed: int = 0) -> Dataset:
-    """`data` with `width` standard normal values in place of each node's labels and attributes.
-
-    A model can then learn only from the edges.
-    """
-    if width < 1:
-        raise ValueError(f"the width of random features must be at least 1, not {width}")
-    generator = torch.Generator().manual_seed(seed)
-    return data.with_node_features(torch.randn(int(data.sizes().sum()), width, generator=generator))
 
 
 def cycles(count: int = 1000, seed: int = 0) -> Dataset:

@@ -13,7 +13,7 @@ from gnnops.data import Batch, Dataset, Schema
 from gnnops.models.base import Network
 from gnnops.nn import MLP
 from gnnops.nn.marked import DropConv, MarkedConv
-from gnnops.runs import RunSpace, all_subsets, count_subsets, independent_marks, sample_subsets
+from gnnops.ops.runs import RunSpace, all_subsets, count_subsets, independent_marks, sample_subsets
 
 _STATES_A_LAYER = 7  # the hidden vectors that a training step holds for one row
 

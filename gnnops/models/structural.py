@@ -164,7 +164,7 @@ class BallGNN(_WithFeature):
         self.known.zero_()[: len(self.forms)] = _digests(self.forms)
 
     def get_extra_state(self) -> Tensor:
-        """The number of forms, their lengths, and the forms. Digests change with igraph's version."""
+        """The number of forms, their lengths, and the forms: digests change with igraph."""
         sizes = np.array([len(self.forms), *(len(form) // 8 for form in self.forms)], "<i8")
         return torch.from_numpy(
             np.frombuffer(b"".join([sizes.tobytes(), *self.forms]), "<i8").copy()

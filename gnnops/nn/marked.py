@@ -12,7 +12,7 @@ from torch.nn import Module
 from gnnops.graph import Graph
 from gnnops.nn.dense import Linear
 from gnnops.ops.marked import dropped_aggregate, marked_aggregate
-from gnnops.runs import RunSpace
+from gnnops.ops.runs import RunSpace
 
 Runs = Graph | RunSpace | Tensor
 

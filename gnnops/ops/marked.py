@@ -11,7 +11,7 @@ from gnnops.ops._dtypes import accumulator
 from gnnops.ops._reductions import MAX
 from gnnops.ops._replay import replay_gradients
 from gnnops.ops.aggregate import _aggregate, gather, message_arguments
-from gnnops.runs import RunSpace
+from gnnops.ops.runs import RunSpace
 
 
 def marked_aggregate(

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-import gnnops
 from gnnops import models
+from gnnops._version import __version__
 from gnnops.data import Schema
 from gnnops.models import Network
 from gnnops.template import Template
@@ -22,7 +22,7 @@ FILE = "model.json"
 
 def save(model: Network, folder: PathLike) -> None:
     """Saves a model from `models.create`. One that was there stays whole until this one is."""
-    record = {"gnnops": gnnops.__version__, **configuration(model)}
+    record = {"gnnops": __version__, **configuration(model)}
     storage.write(Path(folder) / FILE, "model", record, model.state_dict())
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from gnnops._progress import progress
 from gnnops.data import Dataset, Loader, load
 from gnnops.wl.labelled import Labelled
 from gnnops.wl.methods import parse
@@ -101,8 +102,6 @@ def compare(
             in eval mode, and outputs that agree to within rounding count as equal.
         groups: positions among the pairs, by name.
     """
-    from tqdm import tqdm
-
     data, methods = load(graphs), [methods] if isinstance(methods, str) else methods
     for method in methods:
         parse(method)
@@ -117,12 +116,12 @@ def compare(
         if chosen is None:
             rows.append(_by_classes(data, method))
         else:
-            shown = tqdm(each, desc=method, unit="pair", delay=2, leave=False, disable=None)
-            rows.append(
-                Row(
-                    method, True, [first_difference(pair, method, len(each) == 1) for pair in shown]
-                )
-            )
+            rounds = []
+            with progress() as show:
+                for number, pair in enumerate(each, 1):
+                    show(f"{method}: pair {number} of {len(each)}")
+                    rounds.append(first_difference(pair, method, len(each) == 1))
+            rows.append(Row(method, True, rounds))
     for name, network in (networks or {}).items():
         outputs = _outputs(network, data)
         if not _close(outputs, _outputs(network, data)):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnops._backends import native
+from gnnops._progress import progress
 from gnnops.wl.labelled import Labelled
 from gnnops.wl.methods import Method, parse
 
@@ -44,27 +45,17 @@ class Refinement:
 
 
 def states(
-    graphs: Labelled, method: str, rounds: int | None, progress: bool = True, exact: bool = True
+    graphs: Labelled, method: str, rounds: int | None, shown: bool = True, exact: bool = True
 ) -> Iterator[Method]:
     """The method after each round from 0 to `rounds`, or else to the last that splits a colour."""
-    from tqdm import tqdm
-
     if rounds is not None and not (isinstance(rounds, Integral) and rounds >= 0):
         raise ValueError(f"the number of rounds must be an integer from 0, not {rounds!r}")
-    # The bar shows on a terminal, once a run has taken two seconds.
-    with tqdm(
-        desc=method,
-        total=rounds,
-        unit="round",
-        delay=2,
-        leave=False,
-        disable=None if progress else True,
-    ) as bar:
+    with progress(shown) as show:
         state, done = parse(method, rounds or 0)(graphs, native.Mode(exact)), 0
         yield state
         while done != rounds and (state.advance() or rounds is not None):
             done += 1
-            bar.update()
+            show(f"{method}: round {done}")
             yield state
 
 
@@ -83,11 +74,11 @@ def classes(graphs: Any, method: str = "wl", rounds: int | None = None) -> list[
     return state.graph_colours().tolist()
 
 
-def first_difference(pair: Labelled, method: str, progress: bool = True) -> int | None:
+def first_difference(pair: Labelled, method: str, shown: bool = True) -> int | None:
     """The first round in which the histograms of two graphs differ."""
     if pair.graph.num_graphs != 2:
         raise ValueError(f"expected two graphs, not {pair.graph.num_graphs}")
-    apart = (state.graph_colours().any() for state in states(pair, method, None, progress))
+    apart = (state.graph_colours().any() for state in states(pair, method, None, shown))
     return next((round for round, differs in enumerate(apart) if differs), None)
 
 

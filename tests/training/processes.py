@@ -1,4 +1,4 @@
-"""Trains every network briefly and stores the outcome. The tests run it alone and under torchrun."""
+"""Trains every network briefly. The tests run it alone, and under torchrun."""
 
 import sys
 from pathlib import Path

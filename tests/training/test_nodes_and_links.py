@@ -147,9 +147,8 @@ def test_edge_lists(tmp_path):
 @pytest.mark.parametrize(
     ("argument", "text", "message"),
     [
-        ("source", "a b\nb c\n", "two node ids"),
-        ("source", "from,to\nn/a,2\n2,3\n", "line 2: 'n/a,2' is not two node ids"),
-        ("source", "1 2\n2 2.5\n", "line 2: 2.5 is not a whole number"),
+        ("source", "from,to\nn/a,2\n2,3\n", "line 2: from is missing"),
+        ("source", "1 2\n2 2.5\n", "line 2: target is '2.5'"),
         ("labels", "1 0\n2 1\n1 1\n", "line 3: node 1 is listed twice"),
         ("features", "1 0.5\n", "node 2 has no features"),
         ("labels", None, "No such file"),
@@ -174,14 +173,15 @@ def test_the_command(tmp_path, capsys):
     common = ["--model", "gcn", "--layers", "2", "--epochs", "20", "--quiet"]
     assert main(["train", edges, "--task", "node", "--labels", labels, "--json", *common]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert report["nodes"] == {"train": 96, "validation": 12, "test": 12} and report["test"] > 0.9
-    assert main(["train", "pyg:KarateClub", "--task", "link", *common]) == 0
-    assert "test auc" in capsys.readouterr().out
+    assert report["sizes"] == {"train": 96, "validation": 12, "test": 12}
+    assert report["models"][0]["mean"] > 0.9
+    assert main(["train", edges, "--task", "link", *common]) == 0
+    assert "test roc-auc" in capsys.readouterr().out
     for arguments, message in (
         ([edges, "--task", "node"], "no classes"),
         (["motifs", "--labels", labels], "--labels"),
-        ([edges, "--task", "link", "--batch-size", "4"], "--batch-size"),
-        (["pyg:Nothing", "--task", "link"], "Nothing"),
+        ([edges, "--task", "link", "--batch-size", "4"], "batch_size does not go"),
+        ([edges, "--task", "link", "--folds", "3"], "no folds"),
     ):
         assert main(["train", *arguments]) == 1
         assert message in capsys.readouterr().err
