@@ -11,6 +11,7 @@
 
 #include "common/context.h"
 #include "common/errors.h"
+#include "common/ranges.h"
 
 namespace gnnops {
 
@@ -43,11 +44,11 @@ template <class Make>
 void share_out(int64_t count, int64_t cost, const Make& make, Going&& going = {}) {
   const int64_t tasks = tasks_for(count * cost);
   const int64_t run = std::clamp<int64_t>(count / (8 * tasks), 1, 1 + 65536 / (cost + 1));
-  std::atomic<int64_t> next = 0;
+  Ranges ranges(count, run);
   run_tasks(tasks, [&](int64_t) {
     auto work = make();
-    for (int64_t begin; going() && (begin = next.fetch_add(run)) < count;) {
-      if (!work(begin, std::min(begin + run, count))) going.stop();
+    while (const auto range = going() ? ranges.take() : std::nullopt) {
+      if (!work(range->begin, range->end)) going.stop();
     }
   });
   if (PyErr_Occurred()) throw py::error_already_set();

@@ -7,6 +7,7 @@
 #include "common/context.h"
 #include "common/cpu/vector.h"
 #include "common/pack.h"
+#include "common/ranges.h"
 #include "ego/ego.h"
 
 namespace gnnops {
@@ -66,13 +67,12 @@ class Ball {
 // a copy of `worker`. Balls differ widely in size, so threads take the next range when free.
 template <class Worker>
 void for_roots(const Adjacency& a, const Worker& prototype) {
-  constexpr int64_t kRange = 128;
-  std::atomic<int64_t> next = 0;
+  Ranges roots(a.rows, 128);
   run_tasks(tasks_for(32 * (a.rows + a.size)), [&](int64_t) {
     Worker worker = prototype;
     Ball ball(a.rows);
-    for (int64_t first; (first = next.fetch_add(kRange)) < a.rows;) {
-      if (!worker(ball, first, std::min(first + kRange, a.rows))) return;
+    while (const auto range = roots.take()) {
+      if (!worker(ball, range->begin, range->end)) return;
     }
   });
 }

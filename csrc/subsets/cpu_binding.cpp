@@ -1,6 +1,5 @@
-#include <atomic>
-
 #include "common/binding.h"
+#include "common/ranges.h"
 #include "subsets/subsets.h"
 
 namespace gnnops {
@@ -24,9 +23,9 @@ std::vector<Tensor> subset_graph(const Tensor& offsets, const Tensor& neighbours
   call.require_memory(most * (24 + 16 * k), "the subsets");
 
   const auto each_graph = [&](const auto& f) {
-    std::atomic<int64_t> next = 0;
+    Ranges ranges(graphs);
     run_tasks(tasks_for(int64_t(most) * 64), [&](int64_t) {
-      for (int64_t graph; (graph = next++) < graphs;) f(graph);
+      while (const auto range = ranges.take()) f(range->begin);
     });
   };
   std::vector<std::optional<Subsets>> found(graphs);

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "common/loops.h"
+#include "common/ranges.h"
 #include "tuple_matmul/tuple_matmul.h"
 
 namespace gnnops {
@@ -118,13 +119,13 @@ void multiply_tuples(Context& context, const TupleProduct& op, Data out) {
     using L = Lanes<T, 1, kNarrow>;
     constexpr int64_t kPanel = kBlock * kDepth, kEach = 2 * kPanel + kBlock * kBlock;
     auto* scratch = context.scratch<simd::Vector<Acc<T>>>(tasks * kEach);
-    std::atomic<size_t> next = 0;
+    Ranges ranges(items.size());
     run_tasks(tasks, [&](int64_t task) {
       auto* own = scratch + task * kEach;
       const Worker<T, L> worker{op, out, own, own + kPanel, own + 2 * kPanel};
-      for (size_t i; (i = next++) < items.size();) {
+      while (const auto range = ranges.take()) {
         for (int64_t tile = 0; tile < L::tiles(op.width); ++tile)
-          worker.run(items[i], L(op.width, tile));
+          worker.run(items[range->begin], L(op.width, tile));
       }
     });
   });
