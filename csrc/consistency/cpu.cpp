@@ -168,12 +168,18 @@ class Pass {
   void normalise(int64_t row) const {
     T* unit = units_ + row * wide_;
     std::copy_n(op_.vectors + row * op_.width, op_.width, unit);
-    const T norm = std::sqrt(dot(unit, unit, wide_)), divisor = norm == 0 ? T(INFINITY) : norm;
-    inverses_[row] = 1 / divisor;
-    using V = simd::Vector<T>;
-    for (T* at = unit; at < unit + wide_; at += kLanes<T>) {
-      simd::store(at, simd::load<V>(at) / divisor);
-    }
+    const auto divide = [&](T divisor) {
+      if (divisor == 0) divisor = T(INFINITY);
+      for (T* at = unit; at < unit + wide_; at += kLanes<T>) {
+        simd::store(at, simd::load<simd::Vector<T>>(at) / divisor);
+      }
+      return 1 / divisor;
+    };
+    // First by the largest entry, so that the squares neither overflow nor vanish.
+    const T first = divide(std::transform_reduce(
+        unit, unit + op_.width, T{}, [](T a, T b) { return std::max(a, b); },
+        [](T value) { return std::abs(value); }));
+    inverses_[row] = first * divide(std::sqrt(dot(unit, unit, wide_)));
     T* column = columns_ + row / n_ * op_.width * long_ + row % n_;
     for (int64_t c = 0; c < op_.width; ++c) column[c * long_] = unit[c];
   }

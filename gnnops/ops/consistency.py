@@ -79,9 +79,13 @@ def _stacked(layers: Sequence[Tensor], first_to_last: bool) -> Tensor:
 
 def unit_vectors(vectors: Tensor) -> tuple[Tensor, Tensor]:
     """Unit vectors, and the norms that they were divided by: infinity in place of 0."""
-    norms = torch.linalg.vector_norm(vectors, dim=2, keepdim=True)
-    norms.masked_fill_(norms == 0, torch.inf)
-    return vectors / norms, norms
+    divisors = []
+    # First by the largest entry, so that the squares neither overflow nor vanish.
+    for order in (torch.inf if vectors.size(2) else 2, 2):
+        norms = torch.linalg.vector_norm(vectors, order, dim=2, keepdim=True)
+        divisors.append(norms.masked_fill_(norms == 0, torch.inf))
+        vectors = vectors / norms
+    return vectors, torch.mul(*divisors)
 
 
 def shares(units: Tensor, references: Tensor) -> Iterator[Tensor]:
