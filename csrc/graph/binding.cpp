@@ -76,12 +76,12 @@ std::vector<Tensor> plan_edges(const Tensor& edge_index, int64_t num_sources, in
 }
 
 // The offsets of the groups, the positions in group order, and the index as int32.
-std::tuple<Tensor, Tensor, Tensor> plan_index(const Tensor& index, int64_t dim_size) {
+std::tuple<Tensor, Tensor, Tensor> sort_index(const Tensor& index, int64_t dim_size, bool check) {
   Call call(index, "index");
   check_count(dim_size, "dim_size");
   const Indices keys = call.indices(index, "index");
   call.require_memory(8.0 * keys.size + 8.0 * dim_size, "the plan of index and dim_size");
-  if (const int64_t bad = first_outside(call, keys, dim_size, {}, 0); bad >= 0) {
+  if (const int64_t bad = check ? first_outside(call, keys, dim_size, {}, 0) : -1; bad >= 0) {
     fail<std::out_of_range>("index[", bad, "] is ", call.read(keys, bad), ", but dim_size is ",
                             dim_size);
   }
@@ -92,8 +92,17 @@ std::tuple<Tensor, Tensor, Tensor> plan_index(const Tensor& index, int64_t dim_s
   return {offsets, order, narrowed};
 }
 
+std::tuple<Tensor, Tensor, Tensor> plan_index(const Tensor& index, int64_t dim_size) {
+  return sort_index(index, dim_size, true);
+}
+
+std::tuple<Tensor, Tensor, Tensor> plan_own_index(const Tensor& index, int64_t dim_size) {
+  return sort_index(index, dim_size, !index.is_cuda());
+}
+
 GNNOPS_REGISTER(plan_edges);
 GNNOPS_REGISTER(plan_index);
+GNNOPS_REGISTER(plan_own_index);
 
 }  // namespace
 }  // namespace gnnops

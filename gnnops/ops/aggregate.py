@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, plan_groups, plan_index
+from gnnops.graph import PLAN_SCHEMA, Graph, Plan, plan_groups
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_pair, per_row
+from gnnops.ops._index import plan_own_index
 from gnnops.ops._reductions import MAX, MEAN, reduction
 from gnnops.ops._replay import replay_gradients
 
@@ -90,8 +91,8 @@ def reduce_over(x: Tensor, plan: Plan, reduce: str = "sum", weight: Tensor | Non
 
 
 def gather(x: Tensor, index: Tensor) -> Tensor:
-    """x[index], with a gradient that has the same bits on every run."""
-    return reduce_over(x, plan_index(index, x.size(0)).transposed())
+    """x[index], with a gradient that has the same bits on every run. A GPU trusts `index`."""
+    return reduce_over(x, plan_own_index(index, x.size(0)).transposed())
 
 
 def _fake_aggregate(x: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
@@ -170,7 +171,9 @@ def _differentiable_gradients(
             None if attr is None else gather(attr.flatten(), edge * width + channel),
         )
         weight = None if weight is None else gather(weight, edge)
-        return reduce_over(value, plan_index(won, winner.numel()), weight=weight).view_as(winner)
+        return reduce_over(value, plan_own_index(won, winner.numel()), weight=weight).view_as(
+            winner
+        )
 
     grads: tuple[Tensor | None, ...]
     if winner is None and attr is None and not relu:

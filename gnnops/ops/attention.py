@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph, plan_index
+from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_all
+from gnnops.ops._index import plan_own_index
 from gnnops.ops._optional import fake_gradients, in_place_of
 from gnnops.ops.aggregate import reduce_over
 
@@ -132,7 +133,7 @@ def _softmax(scores: Tensor, plan: Plan, self_loops: bool) -> Tensor:
     loops = scores.size(0) - plan.in_edges.size(0)
     added = torch.arange(loops, dtype=torch.int32, device=scores.device)
     targets = torch.cat([plan.transposed().sources(), added])
-    groups = plan_index(targets, plan.in_offsets.size(0) - 1)
+    groups = plan_own_index(targets, plan.in_offsets.size(0) - 1)
 
     def of_group(values: Tensor, reduce: str) -> Tensor:
         return reduce_over(reduce_over(values, groups, reduce), groups.transposed())
