@@ -65,6 +65,16 @@ struct Forward {
   }
 };
 
+// On the GPU, exact division branches, and the next edge's loads wait behind a branch even when it
+// is not taken. This one is within two roundings.
+template <class S>
+GNNOPS_INLINE S per_edge(S value, int32_t degree) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<S, float>) return __fdividef(value, float(degree));
+#endif
+  return value / S(degree);
+}
+
 // The share of a target's gradient that reaches one of its edges.
 template <class T, bool kSelects>
 struct Upstream {
@@ -80,7 +90,7 @@ struct Upstream {
         mean(op.reduce == Reduce::kMean) {}
 
   GNNOPS_INLINE Acc<T> share(Acc<T> value, int64_t target) const {
-    return !kSelects && mean ? value / Acc<T>(incoming.degree(target)) : value;
+    return !kSelects && mean ? per_edge(value, incoming.degree(target)) : value;
   }
 
   // `value` in the channels that `edge` won; exactly 0 elsewhere, whatever `value` holds.

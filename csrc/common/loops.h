@@ -2,7 +2,7 @@
 //
 // A functor has an element type `T`, and its methods are templates over the `Lanes` type L that
 // loads and stores the channels in hand. CPU tiles may overlap, so a functor never reads what it
-// writes.
+// writes. The GPU may compute a term twice.
 //
 //   for_each(context, count, f)           f(i)
 //   find_first(context, count, f)         the least i with f(i), or -1; waits for the device

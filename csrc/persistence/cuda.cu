@@ -15,11 +15,13 @@ namespace {
 // Sorting
 
 // A node or an edge in one filtration. `row` holds its value, and is negative for an edge that is
-// left out; those come first in their graph, and NaN last.
+// left out; those come first in their graph, and NaN last. It has no padding, which a copy would
+// read unwritten.
 template <class T>
-struct Cell {
+struct alignas(sizeof(T) == 4 ? 16 : 8) Cell {
   T value;
-  int32_t graph, number, row;
+  int32_t graph, number;
+  std::conditional_t<sizeof(T) == 4, int32_t, int64_t> row;
 
   __device__ int kind() const { return row < 0 ? 0 : 1 + (value != value); }
   __device__ bool operator<(const Cell& other) const {
@@ -108,7 +110,7 @@ struct Tree {
 
 struct Edge {
   int32_t u, v, number;
-  bool kept;  // the first copy of an undirected edge
+  int32_t kept;  // the first copy of an undirected edge
 };
 
 struct ListEdges {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/loops.h"
+#include "common/ranges.h"
 #include "tuple/space.h"
 
 namespace gnnops {
@@ -11,8 +12,7 @@ namespace {
 #ifdef GNNOPS_CUDA
 
 template <class L, class F>
-__global__ void __launch_bounds__(kBlockThreads)
-    map_tuples_kernel(Space space, int order, int64_t rows, int64_t width, F f) {
+GNNOPS_KERNEL map_tuples_kernel(Space space, int order, int64_t rows, int64_t width, F f) {
   const int64_t row = item_of_thread();
   if (row >= rows) return;
   const int64_t* starts = space.starts_of(order);
@@ -53,12 +53,11 @@ void map_tuples(Context&, const Space& space, int order, int64_t rows, int64_t w
                 const F& f) {
   // Dense graphs cost more a row than sparse ones, so threads take runs of rows as they finish.
   const int64_t tasks = std::min(rows, tasks_for(rows * width * cost));
-  const int64_t run = ceil_div(rows, 16 * tasks + 1);
-  std::atomic<int64_t> next = 0;
+  Ranges runs(rows, ceil_div(rows, 16 * tasks + 1));
   with_lanes<typename F::T>(width, [&]<class L>() {
     run_tasks(tasks, [&](int64_t) {
-      for (int64_t row; (row = next.fetch_add(run)) < rows;) {
-        map_tuple_range<L>(space, order, width, f, row, std::min(row + run, rows));
+      while (const auto run = runs.take()) {
+        map_tuple_range<L>(space, order, width, f, run->begin, run->end);
       }
     });
   });

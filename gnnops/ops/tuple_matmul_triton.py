@@ -78,8 +78,9 @@ def tuple_matmul(
         graphs, width = len(ptr) - 1, a.shape[1:].numel()
         slots = len(rows) // SIDE**2 + len(nodes) // (SIDE // 2) + 3 * graphs
         channels = 16 if a.element_size() == 8 or width <= 16 else 32
+        warps = SIDE * channels * a.element_size() // (32 * 16)  # so each thread loads 16 bytes
         multiply[(slots * triton.cdiv(width, channels),)](
             a.contiguous(), b.contiguous(), out, ptr, starts[2], graphs, width,
-            transpose_a, transpose_b, SIDE, channels,
+            transpose_a, transpose_b, SIDE, channels, num_warps=warps,
         )  # fmt: skip
     return out

@@ -89,17 +89,15 @@ __device__ inline Member member_of_thread() {
 }
 
 template <class L, class F>
-__global__ void __launch_bounds__(kBlockThreads)
-    map_heads_kernel(int64_t count, HeadShape shape, F f) {
+GNNOPS_KERNEL map_heads_kernel(int64_t count, HeadShape shape, F f) {
   const int64_t tiles = shape.heads * L::chunks(shape), item = item_of_thread() / tiles;
   if (item < count) f(L(shape, item_of_thread() % tiles, member_of_thread()), item);
 }
 
 // Launched twice: over the slots, to leave the tails of long rows in `partial`, then over the rows.
 template <class L, class F>
-__global__ void __launch_bounds__(kBlockThreads)
-    reduce_heads_kernel(Adjacency a, int64_t loops, HeadShape shape, F f, StateOf<F, L>* partial,
-                        bool tails) {
+GNNOPS_KERNEL reduce_heads_kernel(Adjacency a, int64_t loops, HeadShape shape, F f,
+                                  StateOf<F, L>* partial, bool tails) {
   const int64_t tiles = shape.heads * L::chunks(shape);
   const int64_t item = item_of_thread() / tiles, tile = item_of_thread() % tiles;
   if (item >= (tails ? Split::slots(a) : a.rows)) return;

@@ -12,6 +12,9 @@ constexpr int kWarp = 32;
 constexpr int kBlockThreads = 256;
 constexpr unsigned kAllLanes = 0xffffffffu;
 
+// Unless it is told that one block on a multiprocessor will do, ptxas spills to fit in one more.
+#define GNNOPS_KERNEL __global__ void __launch_bounds__(kBlockThreads, 1)
+
 void check_cuda(cudaError_t status);
 
 inline cudaStream_t stream_of(const Context& context) {

@@ -15,7 +15,6 @@ namespace gnnops {
 namespace {
 
 constexpr int kPartLength = 256;
-constexpr int kInFlight = 4;  // terms loaded before the first is used
 using Split = Parts<kPartLength>;
 
 // A block with one thread for each tile of a row, as far as it reaches, and rows to fill it.
@@ -28,19 +27,35 @@ __device__ inline int64_t item_of_thread() {
   return int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
 }
 
-// Merges term(i) for i = begin, begin + step, ... below end.
+// Merges term(i) for i = begin, begin + step, ... below end. A short last round repeats a term and
+// drops it, so that its loads too are in flight together: most rows have no other round.
 template <class State, class Term>
 __device__ __forceinline__ void merge_terms(State& state, int64_t begin, int64_t end, int64_t step,
                                             const Term& term) {
-  for (; begin + (kInFlight - 1) * step < end; begin += kInFlight * step) {
+  // Terms loaded before the first is used. Four large states would not fit in the registers.
+  constexpr int kInFlight = sizeof(State) <= 80 ? 4 : 2;
+#pragma unroll 1
+  for (; begin < end; begin += kInFlight * step) {
     State terms[kInFlight];
     GNNOPS_UNROLL
-    for (int i = 0; i < kInFlight; ++i) terms[i] = term(begin + i * step);
+    for (int i = 0; i < kInFlight; ++i) {
+      terms[i] = term(begin + i * step < end ? begin + i * step : begin);
+    }
     GNNOPS_UNROLL
-    for (int i = 0; i < kInFlight; ++i) state.merge(terms[i]);
+    for (int i = 0; i < kInFlight; ++i) {
+      if (begin + i * step < end) state.merge(terms[i]);
+    }
   }
-#pragma unroll 1
-  for (; begin < end; begin += step) state.merge(term(begin));
+}
+
+// Merges partial[slot * stride] for the parts that follow `head`, whose slots are consecutive.
+template <class State>
+__device__ __forceinline__ void merge_tails(State& state, const Adjacency& a, const Part& head,
+                                            const State* partial, int64_t stride) {
+  if (head.end - head.begin < kPartLength) return;
+  const int64_t first = head.end / kPartLength;
+  const int64_t count = ceil_div(a.offsets[head.row + 1] - head.end, kPartLength);
+  merge_terms(state, first, first + count, 1, [&](int64_t slot) { return partial[slot * stride]; });
 }
 
 template <class F>
@@ -56,7 +71,7 @@ __global__ void find_first_kernel(int64_t count, F f, unsigned long long* first)
 }
 
 template <class L, class F>
-__global__ void __launch_bounds__(kBlockThreads) map_rows_kernel(int64_t rows, int64_t width, F f) {
+GNNOPS_KERNEL map_rows_kernel(int64_t rows, int64_t width, F f) {
   const int64_t row = item_of_thread();
   if (row >= rows) return;
   for (int64_t tile = threadIdx.x; tile < L::tiles(width); tile += blockDim.x) {
@@ -66,8 +81,7 @@ __global__ void __launch_bounds__(kBlockThreads) map_rows_kernel(int64_t rows, i
 
 // Launched twice: over the slots, to leave the tails of long rows in `partial`, then over the rows.
 template <class L, class F, class State>
-__global__ void __launch_bounds__(kBlockThreads)
-    reduce_rows_kernel(Adjacency a, int64_t width, F f, State* partial, bool tails) {
+GNNOPS_KERNEL reduce_rows_kernel(Adjacency a, int64_t width, F f, State* partial, bool tails) {
   const int64_t item = item_of_thread(), tiles = L::tiles(width);
   if (item >= (tails ? Split::slots(a) : a.rows)) return;
   const Part part = tails ? Split::tail(a, item) : Split::head(a, item);
@@ -80,7 +94,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     if (tails) {
       partial[item * tiles + tile] = state;
     } else {
-      Split::for_tails(a, part, [&](int64_t slot) { state.merge(partial[slot * tiles + tile]); });
+      merge_tails(state, a, part, partial + tile, tiles);
       f.finish(lanes, part.row, state);
     }
   }
@@ -91,8 +105,8 @@ constexpr int kColumnRows = kBlockThreads / kColumnTiles;
 
 // Launched twice: blocks leave their share of the rows in `partial`, then one block merges those.
 template <class L, class F, class State>
-__global__ void __launch_bounds__(kBlockThreads)
-    reduce_columns_kernel(int64_t count, int64_t width, F f, State* partial, bool merging) {
+GNNOPS_KERNEL reduce_columns_kernel(int64_t count, int64_t width, F f, State* partial,
+                                    bool merging) {
   __shared__ State states[kColumnRows][kColumnTiles];
   const int64_t tiles = L::tiles(width), tile = int64_t(blockIdx.x) * kColumnTiles + threadIdx.x;
   const L lanes(width, tile);
@@ -116,7 +130,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 // blockDim.x, a power of two within a warp, share each edge and add up by shuffles.
 template <class L, class F>
-__global__ void __launch_bounds__(kBlockThreads) dot_edges_kernel(Adjacency a, int64_t width, F f) {
+GNNOPS_KERNEL dot_edges_kernel(Adjacency a, int64_t width, F f) {
   const int64_t item = item_of_thread(), slots = Split::slots(a);
   if (item >= slots + a.rows) return;
   const Part part = item < slots ? Split::tail(a, item) : Split::head(a, item - slots);
