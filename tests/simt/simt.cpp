@@ -16,9 +16,12 @@ dim3 threadIdx, blockIdx, blockDim, gridDim;
 namespace simt {
 namespace {
 
+using Place = void* [5];  // where a stack goes on, as __builtin_setjmp records it
+
 // A fiber runs fresh threads one after another, and stays with a thread while that one waits.
 struct Fiber {
-  ucontext_t context;
+  ucontext_t start;
+  Place place{};
   std::vector<char> stack = std::vector<char>(1 << 16);
   int thread = -1;
   unsigned mask = 0;  // of the warp operation that it waits at
@@ -26,7 +29,7 @@ struct Fiber {
   std::array<uint64_t, 32> received;
 };
 
-ucontext_t scheduler;
+Place scheduler;
 const void* scheduler_stack;
 size_t scheduler_stack_size;
 std::deque<Fiber> fibers;
@@ -42,10 +45,20 @@ void enter(int thread) {
       dim3(thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y);
 }
 
+// swapcontext would make a system call at each switch, which takes longer than the kernels do. ASan
+// would wipe the stack's redzones before a jump that it saw.
+[[gnu::noinline, gnu::no_sanitize_address]] void jump(Place to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noinline, gnu::no_sanitize_address]] void switch_stacks(Place from, Place to,
+                                                               const ucontext_t* start = nullptr) {
+  if (__builtin_setjmp(from)) return;
+  to[0] ? jump(to) : void(setcontext(start));
+}
+
 void yield() {
   void* fake_stack;
   __sanitizer_start_switch_fiber(&fake_stack, scheduler_stack, scheduler_stack_size);
-  swapcontext(&current->context, &scheduler);
+  switch_stacks(current->place, scheduler);
   __sanitizer_finish_switch_fiber(fake_stack, &scheduler_stack, &scheduler_stack_size);
   enter(current->thread);
 }
@@ -54,7 +67,7 @@ void resume(Fiber* fiber) {
   current = fiber;
   void* fake_stack;
   __sanitizer_start_switch_fiber(&fake_stack, fiber->stack.data(), fiber->stack.size());
-  swapcontext(&scheduler, &fiber->context);
+  switch_stacks(scheduler, fiber->place, &fiber->start);
   __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
 }
 
@@ -73,15 +86,14 @@ void work() {
   }
 }
 
+[[gnu::noinline]] void prepare(Fiber& fiber) {
+  getcontext(&fiber.start);
+  fiber.start.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+  makecontext(&fiber.start, work, 0);
+}
+
 Fiber* idle_fiber() {
-  if (idle.empty()) {
-    Fiber& fiber = fibers.emplace_back();
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
-    makecontext(&fiber.context, work, 0);
-    fiber.context.uc_stack = {};  // or ASan would wipe the stack's redzones at every switch
-    return &fiber;
-  }
+  if (idle.empty()) prepare(*idle.emplace_back(&fibers.emplace_back()));
   Fiber* fiber = idle.back();
   idle.pop_back();
   return fiber;
