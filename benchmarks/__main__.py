@@ -38,6 +38,7 @@ def main() -> None:
     add("--dtype", default="float32", choices=["float64", "float32", "float16", "bfloat16"])
     add("--widths", default=[16, 37, 64, 256], type=int, nargs="+")
     add("--data", type=Path, help="a folder with the real data sets (default: generated graphs)")
+    add("--large", type=float, help="scales the cases sized for a GPU (default: 1 there, else 0)")
     add("--only", default="", metavar="REGEX", help="the cases to run, by name")
     add("--skip", default="$^", metavar="REGEX", help="peers to leave out, such as 'compiled'")
     add("--seconds", default=1.0, type=float, help="time for each case, after three rounds")
@@ -48,7 +49,9 @@ def main() -> None:
         parser.error(f"unknown family {unknown.pop()}")
 
     warnings.filterwarnings("ignore", "Sparse .*")
-    settings = Settings(options.device, getattr(torch, options.dtype), options.widths, options.data)
+    large = float(options.device.type == "cuda") if options.large is None else options.large
+    dtype = getattr(torch, options.dtype)
+    settings = Settings(options.device, dtype, options.widths, options.data, large)
     machine = Machine.measure(settings)
     print(report.heading(machine, settings))
     results = []
@@ -56,7 +59,6 @@ def main() -> None:
         for case in import_module(f"benchmarks.{family}").cases(settings):
             if not re.search(options.only, case.name):
                 continue
-            torch.manual_seed(0)
             results.append(measure(case, settings, machine, options.seconds, options.skip))
             print(report.row(results[-1], options.verbose), flush=True)
             if options.out:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import gnnops
-from benchmarks import graphs, peers
+from benchmarks import gpu_peers, graphs, peers
 from benchmarks.harness import Case, Contest, Settings, compiled, forward_backward
 
 GROUPS = {
@@ -23,7 +23,8 @@ GROUPS = {
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    for op, kind, width in product(GROUPS, graphs.KINDS, settings.widths):
+    kinds = graphs.KINDS + graphs.large_kinds(settings)
+    for op, kind, width in product(GROUPS, kinds, settings.widths):
         yield Case(GROUPS[op], f"{op} {kind} {width}", partial(contest, settings, op, kind, width))
 
 
@@ -69,6 +70,10 @@ def contest(settings: Settings, op: str, kind: str, width: int) -> Contest:
     elif op == "learned" and (x.is_cuda or x.element_size() > 2):
         functions["CSR"] = partial(peers.learned_product(graph), x, weight)
 
+    if op == reduce:
+        for name, library in gpu_peers.reductions(index, nodes, reduce).items():
+            functions[name] = partial(library, x)
+
     if peers.torch_scatter:
 
         def segment() -> Tensor:
@@ -82,9 +87,11 @@ def contest(settings: Settings, op: str, kind: str, width: int) -> Contest:
         )
 
     run = partial(forward_backward, inputs=inputs, upstream=upstream)
+    once = 4 * x.nbytes + 8 * edges + (0 if attr is None else 3 * attr.nbytes)
     return Contest(
         run(partial(ours, graph)),
         {name: run(function) for name, function in functions.items()},
         unplanned=run(partial(ours, index)),
-        bytes=4 * x.nbytes + 8 * edges + (0 if attr is None else 3 * attr.nbytes),
+        bytes=once,
+        gathered=once + 2 * (edges - nodes) * x[0].nbytes,
     )

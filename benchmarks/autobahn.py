@@ -25,7 +25,7 @@ TEMPLATES = {
     "prism": nx.circular_ladder_graph(3),
     "cube": nx.cubical_graph(),
 }
-ROWS = 12_000  # neurons × embeddings
+ROWS, LARGE_ROWS = 12_000, 1_200_000  # neurons × embeddings
 
 
 def cases(settings: Settings) -> Iterator[Case]:
@@ -36,6 +36,9 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield Case(
             group, f"group_conv full {name} {width}", partial(conv, settings, shape, None, width)
         )
+        if settings.large:
+            build = partial(conv, settings, shape, None, width, int(LARGE_ROWS * settings.large))
+            yield Case(f"{group}, large", f"group_conv large {name} {width}", build)
         support = shape.support or [0, *shape.group.generators[:2].tolist()]
         yield Case(
             "small support",
@@ -51,6 +54,10 @@ def cases(settings: Settings) -> Iterator[Case]:
     yield Case("paths and cycles", "search zinc", partial(search, settings))
     for width in (32, 128):
         yield Case("Autobahn step", f"autobahn step {width}", partial(step, settings, width))
+    if settings.large:
+        yield Case(
+            "Autobahn step, prepared", "autobahn prepared 32", partial(step, settings, 32, True)
+        )
 
 
 def conv1d(x: Tensor, weight: Tensor, circular: bool) -> Tensor:
@@ -67,7 +74,8 @@ def matrix_forms(x: Tensor, weight: Tensor, sources: Tensor, gather: bool) -> di
     """`sources` [Q, taps] has the input position behind each tap, or Q where there is none."""
     size, taps = sources.shape
     layout = sources.new_full((size + 1, size), taps)
-    layout[sources, torch.arange(size)[:, None]] = torch.arange(taps, device=x.device)
+    outputs, blocks = (torch.arange(count, device=x.device) for count in sources.shape)
+    layout[sources, outputs[:, None]] = blocks
 
     def dense() -> Tensor:
         blocks = F.pad(weight, (0, 0, 0, 0, 0, 1)).index_select(0, layout[:size].flatten())
@@ -82,10 +90,12 @@ def matrix_forms(x: Tensor, weight: Tensor, sources: Tensor, gather: bool) -> di
     return {"dense matrix": dense} | ({"gather and matmul": gathered} if gather else {})
 
 
-def conv(settings: Settings, shape: Shape, support: list[int] | None, width: int) -> Contest:
+def conv(
+    settings: Settings, shape: Shape, support: list[int] | None, width: int, count: int = ROWS
+) -> Contest:
     group = shape.group.to(settings.device)
     size, rows = len(group), support or list(range(len(group)))
-    x, weight = settings.randn(ROWS // size, size, width), settings.randn(len(rows), width, width)
+    x, weight = settings.randn(count // size, size, width), settings.randn(len(rows), width, width)
     upstream = torch.randn_like(x)
     run = partial(forward_backward, inputs=[x, weight], upstream=upstream)
     ours = run(lambda: gnnops.group_conv(x, weight, group, support))
@@ -161,12 +171,13 @@ def search(settings: Settings) -> Contest:
     return Contest(ours, {"NetworkX": theirs})
 
 
-def step(settings: Settings, width: int) -> Contest:
-    """Ours finds the neurons in each step. The plain model has its indices beforehand."""
+def step(settings: Settings, width: int, prepared: bool = False) -> Contest:
+    """Ours finds the neurons in each step, unless `prepared`. The plain model never does."""
     data = graphs.sample("zinc", settings, 32 if width < 100 else 8)
     data = data.with_field("y", torch.zeros(len(data), dtype=torch.long), "graph")
     model = gnnops.models.create("autobahn", data, hidden=width).to(settings.device)
     raw = data.whole.to(settings.device)
+    train = partial(trainer, dtype=settings.dtype)
     batch, twin = model.prepare_batch(raw), plain(model)
 
     @cache
@@ -202,10 +213,10 @@ def step(settings: Settings, width: int) -> Contest:
         "gnnops.structure.neurons.reduce_over": reduce_over,
     }
     return Contest(
-        trainer(model, lambda: [raw]),
-        {"PyTorch": patched(trainer(twin, lambda: [batch]), theirs)},
+        train(model, lambda: [batch if prepared else raw]),
+        {"PyTorch": patched(train(twin, lambda: [batch]), theirs)},
         floor=patched(
-            trainer(copy.deepcopy(model), lambda: [batch]),
+            train(copy.deepcopy(model), lambda: [batch]),
             dict.fromkeys(paths, lambda x, *_: x.clone()),
         ),
         check=lambda: check_agreement(

@@ -1,7 +1,7 @@
-"""One epoch of a GIN of 5 layers and width 64, in batches of 32, loading included."""
+"""One epoch of a GIN of 5 layers and width 64, in batches of 32: loaded, or kept on the device."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 import gnnops
 from benchmarks import graphs
-from benchmarks.harness import Case, Contest, Settings, check_agreement
-from benchmarks.training import patched, plain, trainer
+from benchmarks.harness import Case, Contest, Run, Settings, check_agreement
+from benchmarks.training import patched, plain, replayer, shuffled, trainer
 
 
 class PyGGIN(nn.Module):
@@ -33,20 +33,24 @@ class PyGGIN(nn.Module):
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    yield Case("GIN epoch", "gin epoch molecules", partial(contest, settings))
+    yield Case("GIN epoch", "gin epoch molecules", partial(contest, settings, False))
+    if settings.large:
+        yield Case("GIN epoch, resident", "gin epoch resident", partial(contest, settings, True))
 
 
-def contest(settings: Settings) -> Contest:
+def contest(settings: Settings, resident: bool) -> Contest:
+    """If `resident`, everyone has the same batches on the device, and shuffles only their order."""
     data, device = graphs.dataset("molecules", settings.data), settings.device
     items = [pyg.data.Data(x=one.x, edge_index=one.edge_index, y=one.y) for one in data]
     model = gnnops.models.create("gin", data, hidden=64, layers=5).to(device)
-    twins = [PyGGIN(model).to(device) for _ in range(2)]
+    twins = [PyGGIN(model).to(device) for _ in range(3)]
+    train = partial(trainer, dtype=settings.dtype)
 
-    def our_batches() -> Iterator[Any]:
-        return (batch.to(device) for batch in gnnops.data.Loader(data, 32, shuffle=True))
+    def our_batches() -> Iterable[Any]:
+        return (batch.to(device) for batch in gnnops.data.Loader(data, 32, not resident))
 
-    def their_batches() -> Iterator[Any]:
-        return (batch.to(device) for batch in pyg.loader.DataLoader(items, 32, shuffle=True))
+    def their_batches() -> Iterable[Any]:
+        return (batch.to(device) for batch in pyg.loader.DataLoader(items, 32, not resident))
 
     def call(twin: Any, batch: Any) -> Tensor:
         return twin(batch.x, batch.edge_index, batch.batch, batch.num_graphs)
@@ -55,15 +59,26 @@ def contest(settings: Settings) -> Contest:
         theirs = call(twins[0], pyg.data.Batch.from_data_list(items[:32]).to(device))
         check_agreement("PyG", theirs, model(data[:32].whole.to(device)))
 
-    fast = torch.compile(twins[1], dynamic=True)
+    def peers(batches: Callable[[], Iterable[Any]]) -> dict[str, Run]:
+        fast = torch.compile(twins[1], dynamic=True)
+        return {
+            "PyG": train(twins[0], batches, partial(call, twins[0])),
+            "PyG compiled": train(twins[1], batches, partial(call, fast)),
+        }
+
+    if resident:
+        ours, theirs = list(our_batches()), list(their_batches())
+        replayed = replayer(twins[2], theirs, partial(call, twins[2]), settings.dtype)
+        return Contest(
+            replayer(model, ours, dtype=settings.dtype),
+            peers(partial(shuffled, theirs)) | {"PyG replayed": replayed},
+            check=check,
+        )
     return Contest(
-        trainer(model, our_batches),
-        {
-            "PyG": trainer(twins[0], their_batches, partial(call, twins[0])),
-            "PyG compiled": trainer(twins[1], their_batches, partial(call, fast)),
-        },
+        train(model, our_batches),
+        peers(their_batches),
         floor=patched(
-            trainer(copy.deepcopy(model), our_batches),
+            train(copy.deepcopy(model), our_batches),
             {
                 "gnnops.nn.gin.aggregate": lambda x, *_, **__: x.clone(),
                 "gnnops.models.base.pool": lambda x, graph, *_: x[: graph.num_graphs].clone(),

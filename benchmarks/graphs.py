@@ -22,6 +22,7 @@ _FILES = {
     "zinc": "ZINC12k.csv.gz",
 }
 KINDS = ["molecules", "social", "power-law"]
+_LARGE = {f"power-law-1e{power}": 10**power for power in (6, 7, 8)}  # edges, ten to a node
 
 
 def _collaborations(count: int) -> Dataset:
@@ -82,18 +83,28 @@ def sample(kind: str, settings: Settings, count: int | None) -> Dataset:
 
 
 @functools.cache
-def power_law(nodes: int = 170_000, edges: int = 2_300_000) -> gnnops.Graph:
-    """Undirected and simple, with degrees of exponent 2.5, and numbered at random: no locality."""
-    generator = torch.Generator().manual_seed(0)
-    ranks = (
-        torch.rand(2, edges // 2, generator=generator, dtype=torch.float64) ** 3 * nodes
-    ).long()
-    u, v = torch.randperm(nodes, generator=generator)[ranks]
+def power_law(
+    nodes: int = 170_000, edges: int = 2_300_000, device: torch.device | None = None
+) -> gnnops.Graph:
+    """Undirected and simple, with degrees of exponent 2.5, and numbered at random: no locality.
+
+    It is made on `device`, whose random numbers are its own.
+    """
+    drawn = {"generator": torch.Generator(device or "cpu").manual_seed(0), "device": device}
+    ranks = (torch.rand(2, edges // 2, dtype=torch.float64, **drawn) ** 3 * nodes).long()
+    u, v = torch.randperm(nodes, **drawn)[ranks]
     keys = torch.cat([u * nodes + v, v * nodes + u]).unique()
     return gnnops.Graph(torch.stack([keys // nodes, keys % nodes]), nodes)
 
 
+def large_kinds(settings: Settings) -> list[str]:
+    return list(_LARGE) if settings.large else []
+
+
 def graph(kind: str, settings: Settings, count: int = 128) -> gnnops.Graph:
-    """The power-law graph, or a batch of `count` graphs."""
+    """A power-law graph, or a batch of `count` graphs."""
+    if kind in _LARGE:
+        edges = max(int(_LARGE[kind] * settings.large), 100)
+        return power_law(edges // 10, edges, settings.device)
     found = power_law() if kind == "power-law" else sample(kind, settings, count).whole.graph
     return found.to(settings.device)

@@ -1,6 +1,7 @@
 """Agreement, time, memory and the floor of one case."""
 
 import ctypes
+import gc
 import os
 import re
 import statistics
@@ -26,6 +27,7 @@ class Settings:
     dtype: torch.dtype
     widths: Sequence[int]
     data: Path | None
+    large: float = 0  # scales the cases that are sized for a GPU; 0 leaves them out
 
     def randn(self, *shape: int, grad: bool = True) -> Tensor:
         return torch.randn(shape, device=self.device, dtype=self.dtype, requires_grad=grad)
@@ -37,12 +39,14 @@ class Contest:
 
     `peers` starts with the usual way: PyG as users call it. `unplanned` is ours from a plain
     `edge_index`. The floor is that of `bytes` and `flops`, or else the time of the `floor` run.
+    `bytes` counts each tensor once, and `gathered` a row each time that an edge reads it.
     """
 
     ours: Run
     peers: dict[str, Run]
     unplanned: Run | None = None
     bytes: int = 0
+    gathered: int = 0
     flops: int = 0
     floor: Run | None = None
     exact: bool = False  # the results must be equal, not only close
@@ -63,6 +67,9 @@ class Result:
     peers: list[str]
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    first_seconds: dict[str, float] = field(default_factory=dict)  # compiling and capturing
+    bandwidth: dict[str, float] = field(default_factory=dict)  # ours over a copy's, by each count
+    notes: dict[str, str] = field(default_factory=dict)  # why a peer did not run, or differs
 
 
 @dataclass(frozen=True)
@@ -77,9 +84,9 @@ class Machine:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-        source = settings.randn(2**26, grad=False)
-        target, size = torch.empty_like(source), 1024 if settings.device.type == "cpu" else 8192
-        matrix = settings.randn(size, size, grad=False)
+        length, size = (2**26, 1024) if settings.device.type == "cpu" else (2**29, 8192)
+        source, matrix = settings.randn(length, grad=False), settings.randn(size, size, grad=False)
+        target = torch.empty_like(source)
         runs = {"copy": lambda: target.copy_(source), "product": lambda: matrix @ matrix}
         seconds = median_seconds(runs, settings.device, 0.3)
         return Machine(2 * source.nbytes / seconds["copy"], 2 * size**3 / seconds["product"])
@@ -132,6 +139,7 @@ def median_seconds(runs: dict[str, Run], device: torch.device, budget: float) ->
 def _with_peak(run: Run, device: torch.device) -> tuple[Any, int]:
     """The result of `run`, and the most that it had allocated at once, that result included."""
     if device.type == "cuda":
+        run()  # which leaves cuBLAS's workspaces behind
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return run(), torch.cuda.max_memory_allocated(device) - before
@@ -151,32 +159,58 @@ def check_agreement(name: str, found: Any, expected: Any) -> None:
             raise AssertionError(f"{name} differs from gnnops by {float(error):.2g}")
 
 
+def _first_run(name: str, run: Run, result: Result, device: torch.device) -> Any:
+    start = time.perf_counter()
+    if name in (OURS, *result.peers[:1]):
+        found, result.peak_bytes[name] = _with_peak(run, device)
+    else:
+        found = run()
+    getattr(torch, device.type).synchronize(device)
+    result.first_seconds[name] = time.perf_counter() - start
+    return found
+
+
+def _agreeing(contest: Contest, result: Result, settings: Settings) -> dict[str, Run]:
+    """The contenders that run. In half types a peer that differs is noted, and timed all the same:
+    on a GPU, PyG adds up a hub's messages in the half type, where the sum stops growing."""
+    others = {name: contest.peers[name] for name in result.peers}
+    if contest.unplanned:
+        others[UNPLANNED] = contest.unplanned
+    runs, expected = {OURS: contest.ours}, _first_run(OURS, contest.ours, result, settings.device)
+    for name, run in others.items():
+        try:
+            found = _first_run(name, run, result, settings.device)
+        except (RuntimeError, ImportError, MemoryError, TypeError, ValueError) as error:
+            memory = "out of memory" in str(error)
+            if name == UNPLANNED and not memory:
+                raise
+            result.notes[name] = "out of memory" if memory else f"fails: {error!s:.150}"
+            continue
+        runs[name] = run
+        try:
+            if contest.exact:
+                torch.testing.assert_close(found, expected, rtol=0, atol=0)
+            elif not contest.check:
+                check_agreement(name, found, expected)
+        except AssertionError as error:
+            if settings.dtype.itemsize > 2 or name == UNPLANNED:
+                raise
+            result.notes[name] = str(error).removeprefix(f"{name} ")
+        del found
+    return runs
+
+
 def measure(case: Case, settings: Settings, machine: Machine, budget: float, skip: str) -> Result:
     torch.compiler.reset()
+    if settings.device.type == "cuda":  # what the case before held
+        gc.collect()
+        torch.cuda.empty_cache()
+    torch.manual_seed(0)
     contest = case.build()
-    peers = {name: run for name, run in contest.peers.items() if not re.search(skip, name)}
-    runs = {OURS: contest.ours, **peers}
-    if contest.unplanned:
-        runs[UNPLANNED] = contest.unplanned
-    result = Result(case.group, case.name, list(peers))
+    result = Result(case.group, case.name, [p for p in contest.peers if not re.search(skip, p)])
     if contest.check:
         contest.check()
-
-    expected = None
-    for name, run in runs.items():
-        if name in list(runs)[:2]:
-            found, result.peak_bytes[name] = _with_peak(run, settings.device)
-        else:
-            found = run()
-        if name == OURS:
-            expected = found
-        elif contest.exact:
-            torch.testing.assert_close(found, expected, rtol=0, atol=0)
-        elif not contest.check:
-            check_agreement(f"{case.name}: {name}", found, expected)
-        del found
-    del expected
-
+    runs = _agreeing(contest, result, settings)
     if contest.floor:
         runs[FLOOR] = contest.floor
     result.seconds = median_seconds(runs, settings.device, budget)
@@ -184,4 +218,7 @@ def measure(case: Case, settings: Settings, machine: Machine, budget: float, ski
         result.seconds[FLOOR] = max(
             contest.bytes / machine.bytes_per_second, contest.flops / machine.flops_per_second
         )
+    for count, moved in (("once", contest.bytes), ("gathered", contest.gathered)):
+        if moved:
+            result.bandwidth[count] = moved / result.seconds[OURS] / machine.bytes_per_second
     return result

@@ -10,7 +10,7 @@ import torch_geometric as pyg
 from torch import Tensor, nn
 
 import gnnops
-from benchmarks import graphs
+from benchmarks import gpu_peers, graphs
 from benchmarks.harness import Case, Contest, Run, Settings, check_agreement, compiled
 from benchmarks.peers import csr
 
@@ -29,7 +29,7 @@ LAYERS = {
 
 def cases(settings: Settings) -> Iterator[Case]:
     for width in settings.widths:
-        for kind in KINDS:
+        for kind in [*KINDS, *graphs.large_kinds(settings)]:
             for name, group in LAYERS.items():
                 build = partial(layer_contest, settings, name, kind, width)
                 yield Case(f"{group} layers", f"{name} {kind} {width}", build)
@@ -40,7 +40,7 @@ def cases(settings: Settings) -> Iterator[Case]:
 def graph_of(kind: str, settings: Settings) -> gnnops.Graph:
     if kind == "power-law":  # a million edges, as PyG's PNA holds tens of vectors for each
         return graphs.power_law(75_000, 1_000_000).to(settings.device)
-    return graphs.graph(kind, settings, KINDS[kind])
+    return graphs.graph(kind, settings, KINDS.get(kind, 1))
 
 
 def stepper(x: Tensor, upstream: Tensor) -> Callable[..., Run]:
@@ -98,6 +98,9 @@ def layer_contest(settings: Settings, name: str, kind: str, width: int) -> Conte
             ones = torch.ones_like(edges[0], dtype=settings.dtype)
             sparse, matrix = theirs, pyg.utils.to_torch_csr_tensor(edges.flip(0), ones, nodes)
         peers["PyG sparse"] = step(sparse, matrix)
+    if LAYERS[name] == "attention":
+        for library, call in gpu_peers.attention(best, best_edges, nodes).items():
+            peers[library] = step(best, None, lambda x, _, call=call: call(x))
     return Contest(step(ours, graph), peers, unplanned=step(ours, edges))
 
 

@@ -83,6 +83,7 @@ def contest(settings: Settings, name: str, kind: str) -> Contest:
     model = gnnops.models.create(name, data, hidden=64, layers=4).to(device)
     loader = gnnops.data.Loader(model.prepare(data), 32)
     (batch,) = (batch.to(device) for batch in loader)
+    train = partial(trainer, dtype=settings.dtype)
     twins = [PyGRuns(model, batch) for _ in range(2)]
 
     def our_batches() -> Iterator[Any]:
@@ -96,11 +97,11 @@ def contest(settings: Settings, name: str, kind: str) -> Contest:
         check_agreement("PyG", *outputs)
 
     return Contest(
-        trainer(model, our_batches),
+        train(model, our_batches),
         {
-            "PyG": trainer(twins[0], lambda: [batch]),
-            "PyG compiled": trainer(twins[1], lambda: [batch], compiled(twins[1].forward)),
+            "PyG": train(twins[0], lambda: [batch]),
+            "PyG compiled": train(twins[1], lambda: [batch], compiled(twins[1].forward)),
         },
-        floor=patched(trainer(copy.deepcopy(model), our_batches), _STAND_INS),
+        floor=patched(train(copy.deepcopy(model), our_batches), _STAND_INS),
         check=check,
     )

@@ -19,7 +19,7 @@ FILTRATIONS = 8
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    for kind in ("molecules", "proteins", "social", "power-law"):
+    for kind in ("molecules", "proteins", "social", "power-law", *graphs.large_kinds(settings)[:1]):
         yield Case("persistence", f"persistence {kind}", partial(diagrams, settings, kind))
     for kind, size in (("molecules", 32), ("molecules", 128), ("proteins", 32)):
         yield Case("TOGL step", f"togl step {kind} {size}", partial(step, settings, kind, size))
@@ -29,14 +29,20 @@ def cases(settings: Settings) -> Iterator[Case]:
 
 
 def diagrams(settings: Settings, kind: str) -> Contest:
-    """Forward only. GUDHI's complexes are built beforehand, or in bulk, whichever suits it."""
+    """Forward only. GUDHI's complexes are built beforehand, or in bulk, whichever suits it.
+
+    Everyone's values and results are on the host, so on a GPU we pay for the copies both ways.
+    """
     graph = graphs.graph(kind, settings)
-    f = settings.randn(graph.num_nodes, 2 if kind == "power-law" else FILTRATIONS, grad=False)
-    values, ptr = f.double().T.contiguous().cpu().numpy(), graph.ptr.tolist()
+    f = settings.randn(graph.num_nodes, 2 if "power-law" in kind else FILTRATIONS, grad=False).cpu()
+    values, ptr = f.double().T.contiguous().numpy(), graph.ptr.tolist()
     index = graph.edge_index.cpu().numpy()
     index = index[:, index[0] < index[1]]
     spans = [(a, b, index[:, (a <= index[0]) & (index[0] < b)] - a) for a, b in pairwise(ptr)]
     spans = [(a, b, np.arange(b - a)[None], np.ascontiguousarray(ends)) for a, b, ends in spans]
+
+    def ours() -> gnnops.Pairs:
+        return gnnops.Pairs(*map(torch.Tensor.cpu, gnnops.persistence(f.to(graph.device), graph)))
 
     def peer() -> list[list[np.ndarray]]:
         found = []
@@ -53,15 +59,15 @@ def diagrams(settings: Settings, kind: str) -> Contest:
         return sorted(points[points[:, 0] != points[:, 1]].tolist())
 
     def check() -> None:
-        pairs, theirs = gnnops.persistence(f, graph), iter(peer())
+        pairs, theirs = ours(), iter(peer())
         for k, column in enumerate(values):
             for start, stop, *_ in spans:
-                ours = gnnops.Pairs(*(part[start:stop].cpu() for part in pairs))
+                own = gnnops.Pairs(*(part[start:stop] for part in pairs))
                 for dimension, points in enumerate(next(theirs)):
                     expected = points.reshape(-1, 2).clip(max=column[start:stop].max())
-                    assert lasting(ours.diagram(dimension, k).double().numpy()) == lasting(expected)
+                    assert lasting(own.diagram(dimension, k).double().numpy()) == lasting(expected)
 
-    return Contest(partial(gnnops.persistence, f, graph), {"GUDHI": peer}, check=check)
+    return Contest(ours, {"GUDHI": peer}, check=check)
 
 
 def step(settings: Settings, kind: str, size: int) -> Contest:

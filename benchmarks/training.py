@@ -1,7 +1,9 @@
 """What the benchmarks of whole models share: plain twins of our layers, steps and their floor."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 from unittest import mock
 
@@ -11,6 +13,8 @@ from torch import Tensor, nn
 
 import gnnops
 from benchmarks.harness import Run
+
+Forward = Callable[[Any], Tensor]
 
 
 def plain(module: nn.Module) -> nn.Module:
@@ -27,19 +31,76 @@ def plain(module: nn.Module) -> nn.Module:
     return module
 
 
+def _stepper(
+    model: nn.Module, forward: Forward | None, dtype: torch.dtype, capturable: bool = False
+) -> Callable[[Any], None]:
+    """A step of fused Adam. Half types are autocast's, with the weights in float32."""
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=capturable)
+    device = next(model.parameters()).device.type
+
+    def step(batch: Any) -> None:
+        optimizer.zero_grad()
+        with torch.autocast(device, dtype) if dtype.itemsize == 2 else nullcontext():
+            loss = F.cross_entropy((model if forward is None else forward)(batch), batch.y)
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
 def trainer(
     model: nn.Module,
     batches: Callable[[], Iterable[Any]],
-    forward: Callable[..., Tensor] | None = None,
+    forward: Forward | None = None,
+    dtype: torch.dtype = torch.float32,
 ) -> Run:
-    """A run that takes one step of fused Adam on each batch."""
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    """A run that takes one step on each batch."""
+    step = _stepper(model, forward, dtype)
 
     def run() -> None:
         for batch in batches():
-            optimizer.zero_grad()
-            F.cross_entropy((model if forward is None else forward)(batch), batch.y).backward()
-            optimizer.step()
+            step(batch)
+
+    return run
+
+
+def shuffled(items: Sequence[Any]) -> list[Any]:
+    return [items[i] for i in torch.randperm(len(items)).tolist()]
+
+
+def replayer(
+    model: nn.Module,
+    batches: Sequence[Any],
+    forward: Forward | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Run:
+    """A run that replays a CUDA graph for each batch, in a new order. The CPU just takes the steps.
+
+    A graph's shapes are fixed, and padding would change batch normalisation, so each batch has its
+    own. They share their memory, as a step leaves nothing in it. The first run captures them,
+    after one step on the first batch that makes the optimiser's state.
+    """
+    on_gpu = batches[0].y.is_cuda
+    step = _stepper(model, forward, dtype, on_gpu)
+
+    @cache
+    def steps() -> list[Run]:
+        if not on_gpu:
+            step(batches[0])
+            return [partial(step, batch) for batch in batches]
+        stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            step(batches[0])
+        graphs = [torch.cuda.CUDAGraph() for _ in batches]
+        for graph, batch in zip(graphs, batches, strict=True):
+            with torch.cuda.graph(graph, pool, stream):
+                step(batch)
+        return [graph.replay for graph in graphs]
+
+    def run() -> None:
+        for replay in shuffled(steps()):
+            replay()
 
     return run
 

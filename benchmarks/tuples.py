@@ -162,6 +162,7 @@ def step(settings: Settings, name: str, kind: str) -> Contest:
     paths = "gnnops.nn.tuples.tuple_aggregate", "gnnops.nn.tuples.tuple_matmul"
     theirs = dict(zip(paths, (on_tuple_graph, padded_product), strict=True))
     copies = (lambda x, *_, **__: x[:, None].expand(-1, 3, -1).contiguous(), lambda a, b, _: a + b)
+    train = partial(trainer, dtype=settings.dtype)
     twin = plain(model)
 
     def exactly(network: torch.nn.Module) -> Tensor:
@@ -170,10 +171,10 @@ def step(settings: Settings, name: str, kind: str) -> Contest:
             return copy.deepcopy(network).double()(batch)
 
     return Contest(
-        trainer(model, lambda: [batch]),
-        {"padded" if name == "ppgn" else "PyG": patched(trainer(twin, lambda: [batch]), theirs)},
+        train(model, lambda: [batch]),
+        {"padded" if name == "ppgn" else "PyG": patched(train(twin, lambda: [batch]), theirs)},
         floor=patched(
-            trainer(copy.deepcopy(model), lambda: [batch]), dict(zip(paths, copies, strict=True))
+            train(copy.deepcopy(model), lambda: [batch]), dict(zip(paths, copies, strict=True))
         ),
         check=lambda: check_agreement(
             name, patched(partial(exactly, twin), theirs)(), exactly(model)
