@@ -1,11 +1,15 @@
 # make run [DATA=path] [ARGS="--epochs 50"]   build, then train a GIN
 # make test                                   build, then run the tests
+# make machine-code                           build, then read the kernels' registers and loads
 # make lint                                   ruff, mypy and clang-format
+# make gpu-check [PARTS="tests float32"]      build offline, then check on the GPU: docs/gpu.md
 PYTHON ?= python3
 # Resolved before .venv joins PATH.
 BASE_PYTHON := $(shell command -v $(PYTHON))
 DATA ?=
 ARGS ?=
+PARTS ?=
+OUT ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
@@ -13,7 +17,7 @@ PIP := $(BIN)/python -m pip install --quiet
 CPU_TORCH := torch==2.13.0+cpu
 NATIVE := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test lint format build clean
+.PHONY: run test gpu-check machine-code lint format build clean
 
 run: build
 	$(BIN)/gnnops train $(if $(DATA),"$(DATA)",motifs --epochs 10) --model gin $(ARGS)
@@ -21,6 +25,13 @@ run: build
 test: build
 	$(BIN)/cmake --build build --target simt simt_overrun simt_race
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# Makes no .venv, as the machine may be offline. Without one, it uses the packages of $(PYTHON).
+gpu-check:
+	env $(PYTHON) -m benchmarks.check $(PARTS) $(if $(OUT),--out "$(OUT)") $(ARGS)
+
+machine-code: build
+	$(BIN)/python -m benchmarks.check.machine_code
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "huge: needs most of a GPU's memory to itself")
     if hasattr(config, "workerinput"):  # other workers have the other cores
         torch.set_num_threads(1)
         os.environ["OMP_NUM_THREADS"] = "1"
@@ -37,6 +38,14 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+# Of the session, since Hypothesis refuses a fixture that is made anew for each test.
+@pytest.fixture(scope="session", params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
 def device(request):
     return torch.device(request.param)
+
+
+@pytest.fixture
+def gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device("cuda")

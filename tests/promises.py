@@ -3,6 +3,7 @@
 A subclass of `Promises` lists `variants` and writes `case`. See docs/adding-an-op.md.
 """
 
+import contextlib
 import copy
 import ctypes
 import io
@@ -20,8 +21,6 @@ DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 TOLERANCE = dict(zip(DTYPES, [1e-11, 2e-5, 2e-3, 1.6e-2], strict=True))
 # Below one SIMD vector, whole and broken tiles, and both kinds of GPU load.
 WIDTHS = [1, 3, 8, 16, 24, 37, 64, 100]
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class Case(NamedTuple):
@@ -47,13 +46,16 @@ def values(*shape):
     return (torch.randint(1, 25, shape) * (2 * torch.randint(2, shape) - 1)).double() / 8
 
 
+def upstream_of(out):
+    steps = torch.arange(out.numel(), device=out.device)
+    return ((steps * 7 % 11 - 4.5) / 4).view(out.shape).to(out.dtype)
+
+
 def with_gradients(function, inputs, create_graph=False):
     """The outputs of `function`, then the gradient of each input for fixed upstream gradients."""
     leaves = {name: value.detach().requires_grad_() for name, value in inputs.items()}
     outputs = tree_leaves(function(**leaves))
-    upstream = [
-        ((torch.arange(out.numel()) * 7 % 11 - 4.5) / 4).view(out.shape).to(out) for out in outputs
-    ]
+    upstream = list(map(upstream_of, outputs))
     grads = torch.autograd.grad(outputs, list(leaves.values()), upstream, create_graph=create_graph)
     return [tensor.detach() for tensor in (*outputs, *grads)]
 
@@ -77,6 +79,26 @@ def assert_matches_reference(case, device, dtype=torch.float64):
 
 def assert_same_bits(found, expected):
     assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def far_end(tensor, like):
+    return tensor[tuple(slice(-size, None) for size in like.shape)]
+
+
+def at_far_end(value, shape):
+    zeros = value.new_zeros(shape)
+    far_end(zeros, value).copy_(value)
+    return zeros
+
+
+@contextlib.contextmanager
+def poisoned_memory():
+    """New tensors hold NaN, and not the right answer that an earlier run left in their memory."""
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)
 
 
 def heap_in_use():
@@ -131,7 +153,9 @@ class Promises:
 
     @pytest.mark.kernel
     def test_large_input(self, variant, device):
-        assert_matches_reference(self.case("large", 20, **variant), device, torch.float32)
+        case = self.case("large", 20, **variant)
+        for dtype in DTYPES if device.type == "cuda" else [torch.float32]:
+            assert_matches_reference(case, device, dtype)
 
     @pytest.mark.kernel
     def test_empty_input(self, variant, device):
@@ -306,25 +330,88 @@ class Promises:
     planned: ClassVar[bool] = True
     """Whether the structure is a built plan, so that the op never waits for the host."""
 
-    @needs_cuda
-    def test_side_stream_and_cuda_graph(self, traced):
-        case = self.case(3, 16, **traced).on("cuda", torch.float32)
-        expected = case.run(**case.inputs)
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            found = case.run(**case.inputs)
-        stream.synchronize()
-        assert_same_bits(found, expected)
-        if self.planned:
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
-                captured = case.run(**case.inputs)
+    def test_reads_nothing_back(self, variant, monkeypatch):
+        """Meta tensors have no values to read, and do not mix with the host's."""
+        case = self.case(2, 4, **variant).on("meta", torch.float32)
+        monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)  # it refuses "meta"
+        with NativeCalls() as mode:
+            with_gradients(case.run, case.inputs)
+        checking = {torch.ops.gnnops.plan_edges.default, torch.ops.gnnops.plan_index.default}
+        assert checking.isdisjoint(mode.calls) == self.planned
+
+    @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+    def test_same_bits_on_every_run(self, variant, dtype, gpu):
+        case = self.case("large", 48, **variant).on(gpu, dtype)
+        inputs = {name: torch.randn_like(value) for name, value in case.inputs.items()}
+        first, held = with_gradients(case.run, inputs), []
+        for _ in range(3):
+            with poisoned_memory():
+                assert_same_bits(with_gradients(case.run, inputs), first)
+            held.append(torch.cuda.memory_allocated())
+        assert held[-1] <= held[0]
+
+    def test_side_stream(self, variant, gpu):
+        case = self.case("large", 16, **variant).on(gpu, torch.float32)
+        expected = with_gradients(case.run, case.inputs)
+        late = {name: torch.zeros_like(value) for name, value in case.inputs.items()}
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(50_000_000)  # cycles, in which a kernel on another stream reads zeros
+            for name, value in late.items():
+                value.copy_(case.inputs[name])
+            assert_same_bits(with_gradients(case.run, late), expected)
+
+    @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+    def test_cuda_graph(self, variant, dtype, gpu):
+        """Capture fails at any wait for the device, in PyTorch or in our own library."""
+        if not self.planned:
+            pytest.skip("checks its index on the host")
+        case = self.case("large", 16, **variant).on(gpu, dtype)
+        with_gradients(case.run, case.inputs)  # loads and compiles the kernels
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            captured = with_gradients(case.run, case.inputs)
+        for _ in range(2):
             for value in case.inputs.values():
                 value.normal_()
             graph.replay()
-            assert_same_bits(captured, case.run(**case.inputs))
+            assert_same_bits(captured, with_gradients(case.run, case.inputs))
+
+    def independent_axis(self, name, value):
+        """The axis of an input along which zeros change none of the other results, or None."""
+        return -1 if value.dim() > 1 else None
+
+    def test_zeros_in_front_change_nothing(self, traced):
+        self.check_with_zeros_in_front(traced, "cpu", 2**14)
+
+    @pytest.mark.huge
+    def test_over_two_billion_elements(self, traced, gpu):
+        torch.cuda.empty_cache()
+        if torch.cuda.mem_get_info()[0] < 70 * 2**30:
+            pytest.skip("needs 70 GiB on the GPU")
+        self.check_with_zeros_in_front(traced, gpu, 2**31 + 2**28)
+
+    def check_with_zeros_in_front(self, variant, device, elements):
+        """Grows the largest input or result to `elements`, with the case itself at the far end."""
+        case = self.case(3, 16, **variant).on(device, torch.bfloat16)
+        expected = with_gradients(case.run, case.inputs)
+        axes = {name: self.independent_axis(name, value) for name, value in case.inputs.items()}
+        growing = [expected[0], *(case.inputs[name] for name in axes if axes[name] is not None)]
+        copies = elements // max(tensor.numel() for tensor in growing) + 1
+        leaves = {}
+        for name, value in case.inputs.items():
+            shape = list(value.shape)
+            if axes[name] is not None:
+                shape[axes[name]] *= copies
+            leaves[name] = at_far_end(value, shape).requires_grad_()
+        outputs = tree_leaves(case.run(**leaves))
+        pairs = zip(expected, outputs, strict=False)
+        upstream = [at_far_end(upstream_of(small), out.shape) for small, out in pairs]
+        found = [*outputs, *torch.autograd.grad(outputs, list(leaves.values()), upstream)]
+        assert max(tensor.numel() for tensor in found) > elements
+        ends = [far_end(*pair).detach() for pair in zip(found, expected, strict=True)]
+        assert_agree(ends, expected, torch.bfloat16)
 
     @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-    def test_second_gpu(self, traced):
+    def test_second_gpu(self, traced, gpu):
         assert_matches_reference(self.case(3, 16, **traced), torch.device("cuda:1"))

@@ -90,9 +90,9 @@ class TestEdgeDot(Promises):
     own=st.sampled_from([None, "one", "each"]),
     dtype=st.sampled_from(DTYPES),
 )
-def test_any_combination_of_options(nodes, edges, width, dtype, **options):
+def test_any_combination_of_options(device, nodes, edges, width, dtype, **options):
     case = aggregate_case(random_edges(nodes, nodes, edges), width, **options)
-    assert_matches_reference(case, "cpu", dtype)
+    assert_matches_reference(case, device, dtype)
 
 
 @pytest.mark.kernel

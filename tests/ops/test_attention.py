@@ -91,6 +91,9 @@ class TestAttention(Promises):
     def misshapen(self, name, value):
         return [torch.cat([value, value]), value[:, 0]] if value.dim() > 1 else []
 
+    def independent_axis(self, name, value):
+        return 0 if name.endswith("weight") else 1  # the heads
+
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("score", OPS)

@@ -50,6 +50,8 @@ class TestConsistencyLoss(Promises):
     def misshapen(self, name, value):
         return [value[0], value[None]]
 
+    test_over_two_billion_elements = None  # its kernel sees a share of the cosines, not the vectors
+
     def check_second_derivatives(self, case, function, inputs):
         with pytest.raises(RuntimeError, match="no second derivative"):
             torch.autograd.grad(function(*inputs), inputs, create_graph=True)
@@ -127,6 +129,17 @@ def test_a_zero_vector_gets_no_gradient():
     loss, grad = with_gradients(lambda x: consistency_loss(x.unbind()), {"x": x})
     assert_close(loss, reference(x.unbind()))
     assert grad.isfinite().all() and not grad[:, 1].any()
+
+
+@pytest.mark.kernel
+@pytest.mark.triton
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_the_scale_of_a_vector_does_not_matter(scale, device):
+    x, scales = vectors(2, 5, 3), torch.tensor([1, scale, scale, 1, scale])[:, None]
+    scaled = {"x": (x * scales).to(device, torch.float32)}
+    loss, grad = with_gradients(lambda x: consistency_loss(x.unbind()), scaled)
+    expected = with_gradients(lambda x: reference(x.unbind()), {"x": x})
+    assert_agree([loss, grad.cpu() * scales], expected, torch.float32)
 
 
 def test_bad_input():

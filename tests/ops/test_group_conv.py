@@ -40,6 +40,9 @@ class TestGroupConv(Promises):
     def misshapen(self, name, value):
         return [value[:, 1:], value[0]] if name == "x" else [value[1:], value[:, 1:]]
 
+    def independent_axis(self, name, value):
+        return 0 if name == "x" else None
+
     def compare_non_finite(self, found, expected):
         assert torch.equal(found[0].isfinite().cpu(), expected[0].isfinite())
 
@@ -55,10 +58,10 @@ class TestGroupConv(Promises):
         pinwheel(4),
     ],
 )
-def test_any_group(template):
+def test_any_group(template, device):
     group = gnnops.AutomorphismGroup(template)
     for support in (None, [len(group) - 1, 0], list(range(len(group)))[::-1]):
-        assert_matches_reference(conv_case(group, 3, 2, 3, support), "cpu")
+        assert_matches_reference(conv_case(group, 3, 2, 3, support), device)
 
 
 @pytest.mark.parametrize("support", [None, torch.tensor([5, 2]), range(9)], ids=str)

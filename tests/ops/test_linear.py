@@ -25,6 +25,13 @@ class TestLinear(Promises):
     def device(self):
         return torch.device("cpu")
 
+    @pytest.fixture
+    def gpu(self):
+        pytest.skip("a GPU uses ATen's GEMM")
+
+    def independent_axis(self, name, value):
+        return 0 if name == "x" else None
+
     def case(self, size, width, bias):
         return linear_case(2100 if size == "large" else 7 * size, width, width + 3, bias)
 

@@ -123,10 +123,10 @@ class TestMarkedAggregate(Promises):
     add_self=st.booleans(),
     dtype=st.sampled_from(DTYPES),
 )
-def test_any_combination_of_options(sizes, ragged, width, dtype, **options):
+def test_any_combination_of_options(device, sizes, ragged, width, dtype, **options):
     runs = torch.randint(10, (len(sizes),)).tolist()
     case = marked_case(random_batch(sizes), runs if ragged else runs[0], width, **options)
-    assert_matches_reference(case, "cpu", dtype)
+    assert_matches_reference(case, device, dtype)
 
 
 @pytest.mark.parametrize("create_graph", [False, True])

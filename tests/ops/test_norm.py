@@ -28,6 +28,9 @@ class TestBatchNorm(Promises):
     def misshapen(self, name, value):
         return [value[None]]
 
+    def independent_axis(self, name, value):
+        return -1
+
 
 @pytest.mark.kernel
 def test_statistics_survive_a_large_offset(device):

@@ -1,4 +1,3 @@
-import gudhi
 import networkx as nx
 import pytest
 import torch
@@ -86,6 +85,7 @@ class TestPersistence(Promises):
         "shared": {"share_ties": True},
     }
     traced = ["edges", "shared"]
+    test_over_two_billion_elements = None  # it refuses so many values
 
     def case(self, size, width, by_edge=False, **options):
         sizes = {0: [], 1: [3, 4], 2: [5, 1, 3], 3: [6, 0, 3, 2], "large": [30, 410, 0, 9]}[size]
@@ -110,12 +110,14 @@ class TestPersistence(Promises):
     st.booleans(),
     st.booleans(),
 )
-def test_every_result_matches_the_reference(sizes, levels, by_edge, superlevel, share_ties):
+def test_every_result_matches_the_reference(device, sizes, levels, by_edge, superlevel, share_ties):
     edges = random_batch(sizes, degree=2)
     f, weights = (torch.randint(levels, (n, 2)).float() for n in (sum(sizes), 2 * sum(sizes)))
     options = {"superlevel": superlevel, "share_ties": share_ties}
-    options["edge_values"] = weights if by_edge else None
-    assert_close(gnnops.persistence(f, edges.graph(), **options), reference(edges, f, **options))
+    expected = reference(edges, f, edge_values=weights if by_edge else None, **options)
+    options["edge_values"] = weights.to(device) if by_edge else None
+    found = gnnops.persistence(f.to(device), edges.graph(device), **options)
+    assert_close(found, expected, check_device=False)
 
 
 def lasting(points):
@@ -129,7 +131,7 @@ def test_diagrams_equal_gudhis(by_edge, device):
     index, f = torch.tensor(list(graph.edges)).T, torch.randn(900, 1).double()
     weights = torch.randn(1300, 1).double() if by_edge else None
     entering = f[index, 0].amax(0).clamp(min=weights[:, 0] if by_edge else -9)
-    tree = gudhi.SimplexTree()
+    tree = pytest.importorskip("gudhi").SimplexTree()
     tree.insert_batch(torch.arange(900)[None].numpy(), f[:, 0].numpy())
     tree.insert_batch(index.numpy(), entering.numpy())
     tree.compute_persistence(persistence_dim_max=True)

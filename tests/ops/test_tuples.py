@@ -102,8 +102,8 @@ class TestTupleAggregate(Promises):
     scope=st.sampled_from(["local", "nonlocal", "all"]),
     reduce=st.sampled_from(["sum", "mean"]),
 )
-def test_any_order(sizes, **options):
-    assert_matches_reference(aggregate_case(random_batch(sizes), 2, **options), "cpu")
+def test_any_order(device, sizes, **options):
+    assert_matches_reference(aggregate_case(random_batch(sizes), 2, **options), device)
 
 
 def non_local(row, neighbours, device, dtype=torch.float32):

@@ -1,0 +1,1 @@
+"""The check of the kernels on a real GPU. See docs/gpu.md."""
