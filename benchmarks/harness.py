@@ -1,6 +1,5 @@
 """Agreement, time, memory and the floor of one case."""
 
-import ctypes
 import gc
 import os
 import re
@@ -14,6 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
+
+from gnnops.training.memory import keep_freed_memory
 
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler that counts memory, kept quiet
 
@@ -81,9 +82,7 @@ class Machine:
     def measure(settings: Settings) -> "Machine":
         # By default glibc may hand freed memory back after every call, at a cost that depends on
         # what ran before. Keeping it is every contender's best case, and repeats.
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        keep_freed_memory(largest=2**25)
         length, size = (2**26, 1024) if settings.device.type == "cpu" else (2**29, 8192)
         source, matrix = settings.randn(length, grad=False), settings.randn(size, size, grad=False)
         target = torch.empty_like(source)

@@ -87,12 +87,17 @@ def ops() -> dict[str, Subject]:
         "tuple_matmul": lambda i: (i.tuples(), i.tuples(), i.space),
         "group_conv": lambda i: (i.nodes(10), i.rows(10, WIDTH), i.group),
     }
-    return {name: (getattr(gnnops, name), given) for name, given in arguments.items()} | {
-        "consistency_loss": (
-            nn.consistency_loss,
-            lambda i: ([i.rows(i.graph.num_graphs) for _ in range(3)],),
-        )
-    }
+    reference: dict[str, Subject] = {"torch.relu": (torch.relu, lambda i: (i.nodes(),))}
+    return (
+        reference
+        | {name: (getattr(gnnops, name), given) for name, given in arguments.items()}
+        | {
+            "consistency_loss": (
+                nn.consistency_loss,
+                lambda i: ([i.rows(i.graph.num_graphs) for _ in range(3)],),
+            )
+        }
+    )
 
 
 def layers() -> dict[str, Subject]:

@@ -68,7 +68,7 @@ def _copy(x: Tensor, rows: int) -> Tensor:
 _STAND_INS = {
     "gnnops.nn.marked.marked_aggregate": lambda x, *_, **__: _Copies.apply(x, len(x), 2),
     "gnnops.nn.marked.dropped_aggregate": lambda x, *_, **__: _Copies.apply(x, len(x), 1)[0],
-    "gnnops.runs.reduce_over": lambda x, plan, *_: _Copies.apply(x, len(plan[0]) - 1, 1)[0],
+    "gnnops.ops.runs.reduce_over": lambda x, plan, *_: _Copies.apply(x, len(plan[0]) - 1, 1)[0],
     "gnnops.models.base.pool": lambda x, graph, *_: _Copies.apply(x, graph.num_graphs, 1)[0],
 }
 

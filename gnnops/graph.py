@@ -61,8 +61,9 @@ _plan_edges = define(
     "bool bipartite) -> Tensor[]",
     _fake_plan_edges,
 )
-_plan_index = define(
-    "plan_index(Tensor index, SymInt dim_size) -> (Tensor, Tensor, Tensor)", _fake_plan_index
+_plan_index, _plan_own_index = (
+    define(f"{name}(Tensor index, SymInt dim_size) -> (Tensor, Tensor, Tensor)", _fake_plan_index)
+    for name in ("plan_index", "plan_own_index")
 )
 
 
@@ -77,6 +78,12 @@ def plan_groups(offsets: Tensor, group: Tensor, order: Tensor | None = None) -> 
 def plan_index(index: Tensor, size: int) -> Plan:
     """The plan with one edge i → index[i] for each item, in any order."""
     offsets, order, group = _plan_index(index, size)
+    return plan_groups(offsets, group, order)
+
+
+def plan_own_index(index: Tensor, size: int) -> Plan:
+    """`plan_index` for an index known to be in range. Only the CPU checks, so no GPU waits."""
+    offsets, order, group = _plan_own_index(index, size)
     return plan_groups(offsets, group, order)
 
 

@@ -23,6 +23,7 @@ def new_parser() -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
+        subparser.add_argument("--debug", action="store_true", help="show the traceback of a fault")
     return parser
 
 
@@ -34,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has enough
         return 141
     except _FAULTS as error:
+        if options.debug:
+            raise
         print(f"gnnops: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -25,12 +25,11 @@ def add_data(parser: argparse.ArgumentParser) -> Any:
 
 
 def device(name: str | None) -> torch.device:
-    found = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if found.type != "cpu" and (
-        found.type != "cuda" or (found.index or 0) >= torch.cuda.device_count()
-    ):
-        raise ValueError(f"there is no device {name} with gnnops kernels; see `gnnops info`")
-    return found
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    known = ["cpu", *(["cuda", *gpus] if gpus else [])]
+    if name not in (None, *known):
+        raise ValueError(f"there is no device {name} here; choose from {', '.join(known)}")
+    return torch.device(name or ("cuda" if gpus else "cpu"))
 
 
 def read(source: str, task: str, reading: Mapping[str, Any], **given: Any) -> data.Dataset:

@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         features=options.features,
         skip_bad=task == "graph",
     )
-    pairs = None if options.pairs is None else data.load_pairs(options.pairs, dataset)
+    pairs = None if options.pairs is None else data.load_pairs(options.pairs)
     found = training.predictions(models, dataset, pairs, options.seed)
     inputs.show_notes(found.notes + [f"the mean of {len(models)} runs"] * (len(models) > 1))
     text = storage.as_json(dataclasses.asdict(found)) + "\n" if options.json else found.to_csv()

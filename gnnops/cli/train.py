@@ -120,7 +120,6 @@ def run(options: argparse.Namespace) -> int:
                 dataset,
                 device=device,
                 folder=options.out,
-                reading=reading,
                 progress=show,
                 **chosen,
             )

@@ -33,10 +33,12 @@ def conform(data: Dataset, like: Schema | None) -> Dataset:
             data, own_vocabularies = data.without_field(f"{level}_label"), ()
         renamed = own_columns and not set(map(key_of, columns)) <= set(map(key_of, own_columns))
         if renamed or (own_attributes, len(own_vocabularies)) != (attributes, len(vocabularies)):
+            bare = level == "node" and len(data) == 1 and not (own_attributes or own_vocabularies)
             raise DataError(
                 f"{data.name}: the model needs {_described(attributes, vocabularies, columns)} "
                 f"for each {level}, but there are "
                 f"{_described(own_attributes, own_vocabularies, own_columns)}"
+                + ("; an edge list's go in features= (--features)" if bare else "")
             )
         changes |= dict(zip(keys, (attributes, own_vocabularies, columns), strict=True))
     return data.with_schema(replace(data.schema, **changes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
 
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor
 
 from gnnops._library import define
 from gnnops.data.batch import Batch
+from gnnops.data.errors import DataError
+from gnnops.data.records import key_of, listing
 from gnnops.graph import Graph, Plan
 
 Vocabulary = Sequence[Hashable]
@@ -74,6 +76,8 @@ class Origin:
     names: Sequence[str]
     problems: Mapping[int, str]
     """For each row that was left out, its line and the cause."""
+    further: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Further columns that tell the rows apart, by name."""
 
 
 class _Column(NamedTuple):
@@ -121,6 +125,8 @@ class Dataset:
         self._set_schema(schema)
         self.max_cost: int | None = None
         self.origin: Origin | None = None
+        self.reading: Mapping[str, Any] = {}
+        """The choices that shaped its features, which new data for a model must repeat."""
         self.notes: tuple[str, ...] = ()
         """What the reader decided or left out, one line each."""
         ptr = graph.ptr
@@ -131,6 +137,8 @@ class Dataset:
 
     def recoded(self, schema: Schema) -> Dataset:
         """The same graphs in the label and class codes of `schema`; new values come last."""
+        for level in ("node", "edge"):
+            self.require_columns(schema, f"{level}_columns")
         new, changes = self._copy(), dict[str, Any]()
         new._coding = self._coding and schema.coding
         for name, kind in (
@@ -149,6 +157,15 @@ class Dataset:
             new._columns[name] = column._replace(values=y)
         new.schema = replace(self.schema, **changes)
         return new
+
+    def require_columns(self, schema: Schema, kind: str) -> None:
+        """Raises if both schemas name these columns, and differently."""
+        own, wanted = (list(map(key_of, getattr(one, kind))) for one in (self.schema, schema))
+        if own and wanted and own != wanted:
+            raise DataError(
+                f"{self.name} has the columns {listing(own)}, but the model {listing(wanted)}; "
+                "load it with like=model.schema"
+            )
 
     def with_field(self, name: str, values: Tensor, level: str) -> Dataset:
         """Adds or replaces a tensor with one row for each "graph", "node" or "edge"."""
@@ -170,6 +187,11 @@ class Dataset:
         """The same tensors, described anew."""
         new = self._copy()
         new._set_schema(schema)
+        return new
+
+    def with_reading(self, **choices: Any) -> Dataset:
+        new = self._copy()
+        new.reading = {**self.reading, **choices}
         return new
 
     def with_notes(self, *notes: str) -> Dataset:

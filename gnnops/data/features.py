@@ -11,7 +11,8 @@ def without_attributes(data: Dataset) -> Dataset:
     """Only the labels of nodes and edges, which is how most published TU figures were obtained."""
     schema = data.schema
     return (
-        data.without_field("node_attr")
+        data.with_reading(no_attributes=True)
+        .without_field("node_attr")
         .without_field("edge_attr")
         .with_schema(
             replace(
@@ -32,5 +33,6 @@ def with_random_features(data: Dataset, width: int = 3, seed: int = 0) -> Datase
     """
     if width < 1:
         raise ValueError(f"the width of random features must be at least 1, not {width}")
+    data = data.with_reading(random_features=width, seed=seed)
     generator = torch.Generator().manual_seed(seed)
     return data.with_node_features(torch.randn(int(data.sizes().sum()), width, generator=generator))

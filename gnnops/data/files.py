@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 
 from gnnops.data.errors import DataError
 
+PathLike = str | os.PathLike[str]
 _ALWAYS_ALLOWED, _MOST_EXPANSION = 64 << 20, 100
 _DAMAGE = (
     *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),

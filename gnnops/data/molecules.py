@@ -1,5 +1,7 @@
 """Tables with one molecule a row: as SMILES, or as lists of atom and bond types."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ _SMILES = (
     *("smiles", "canonical_smiles", "canonicalsmiles", "isomeric_smiles", "isomericsmiles"),
     *("smiles_string", "smile", "smi", "mol"),
 )
+_ID = re.compile(r"(.*_)?(id|name)|cid")
 _LISTS = ("atom_type", "bond_src", "bond_dst", "bond_type")
 
 
@@ -63,7 +66,11 @@ def read_molecules(path: Path, request: Request) -> Dataset:
     data = rows.attach(data, before[kept]).with_notes(*parsed.notes, *notes)
     if smiles is None:
         return with_origin(data, "line", table.lines.tolist(), table.problems)
-    return with_origin(data, "smiles", table.columns[smiles].cells(), table.problems)
+    data = with_origin(data, "smiles", table.columns[smiles].cells(), table.problems)
+    ids = (column for key, column in table.columns.items() if _ID.fullmatch(key))
+    further = {"line": table.lines.tolist(), **{column.name: column.cells() for column in ids}}
+    data.origin = data.origin and replace(data.origin, further=further)
+    return data
 
 
 def _read(path: Path) -> Records:

@@ -11,16 +11,14 @@ import torch
 from gnnops.data.conform import conform
 from gnnops.data.dataset import Dataset, Schema
 from gnnops.data.downloads import KNOWN_GRAPHS, fetch, known_name
-from gnnops.data.errors import DataError
-from gnnops.data.files import Folder
+from gnnops.data.errors import DataError, require_one_graph
+from gnnops.data.files import Folder, PathLike
 from gnnops.data.graph_tables import node_ids, table_names
 from gnnops.data.networkx import graph_from_networkx, is_networkx
 from gnnops.data.ogb import is_ogb, read_ogb_graph
 from gnnops.data.pyg import graph_from_pyg, is_pyg
 from gnnops.data.request import Request
 from gnnops.data.table_graph import read_edge_list, read_one_graph
-
-PathLike = str | os.PathLike[str]
 
 
 def load_graph(
@@ -64,7 +62,7 @@ def load_graph(
             data = fetch(name, request) if name else _from_folder(Folder(path), request)
     if like is None or not (like.node_attributes or like.node_columns):
         data = _with_identities(data)
-    data = conform(data, like)
+    data = conform(data, like).with_reading(directed=directed, normalize=normalize)
     if not normalize:
         return data
     if (x := data.field("node_attr")) is None:
@@ -93,9 +91,7 @@ def _from_object(source: Any, request: Request) -> Dataset:
     if not hasattr(source, "__len__") or not len(source) or not is_pyg(source[0]):
         kind = type(source).__name__
         raise TypeError(f"source must be a path, a name, or a NetworkX or PyG graph, not {kind}")
-    if len(source) > 1:
-        name = getattr(source, "name", "graphs")
-        raise DataError(f"{name}: node and link tasks take one graph, not {len(source)}")
+    require_one_graph(getattr(source, "name", "graphs"), len(source))
     return graph_from_pyg(source[0], source, request)
 
 

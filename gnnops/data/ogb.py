@@ -10,7 +10,7 @@ import torch
 
 from gnnops.data.columns import Integers
 from gnnops.data.dataset import Dataset
-from gnnops.data.errors import DataError
+from gnnops.data.errors import DataError, require_one_graph
 from gnnops.data.files import Folder
 from gnnops.data.pack import pack, undirected
 from gnnops.data.pyg import OGB_PARTS, features_of, split_of, with_node_classes
@@ -34,8 +34,7 @@ def read_ogb_set(folder: Folder, request: Request) -> Dataset:
 
 def read_ogb_graph(folder: Folder, request: Request) -> Dataset:
     data = _graphs(folder, request)
-    if len(data) > 1:
-        raise DataError(f"{folder.root}: node and link tasks take one graph, not {len(data)}")
+    require_one_graph(folder.root, len(data))
     nodes = int(data.sizes())
     labels = _table(folder, "node-label", nodes, gaps=True)
     data = with_node_classes(data, labels and torch.from_numpy(_typed(labels)), request)

@@ -1,26 +1,27 @@
-"""A list of pairs of nodes, for a link model to score."""
+"""Pairs of nodes by their ids, for a link model to score."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from gnnops.data.columns import parse_id
 from gnnops.data.dataset import Dataset
-from gnnops.data.graph_tables import (
-    SOURCE,
-    TARGET,
-    located_ends,
-    node_ids,
-    open_list,
-    require_sound,
-)
-from gnnops.data.request import Request
+from gnnops.data.files import PathLike
+from gnnops.data.graph_tables import SOURCE, TARGET, node_ids, open_list
 
 
-def load_pairs(path: str | os.PathLike[str], data: Dataset) -> Tensor:
-    """[2, rows]: the positions, in the graph of `data`, of the two node ids on each line."""
+def load_pairs(path: PathLike) -> list[tuple[str, str]]:
+    """The two node ids on each line, as they are written."""
     table = open_list(Path(path).expanduser(), SOURCE, TARGET)
-    ends = located_ends(table, node_ids(data), data.name)
-    require_sound(table, Request())
-    return torch.from_numpy(ends)
+    ends = (table.columns[table.find(names) or ""].cells() for names in (SOURCE, TARGET))
+    return list(zip(*ends, strict=True))
+
+
+def locate_pairs(pairs: Sequence[tuple[Any, Any]], data: Dataset) -> Tensor:
+    """[2, pairs]: the positions of these ids among the nodes of one graph, or -1."""
+    position = {name: number for number, name in enumerate(node_ids(data))}
+    found = [position.get(parse_id(str(name)), -1) for pair in pairs for name in pair]
+    return torch.tensor(found, dtype=torch.long).view(-1, 2).T

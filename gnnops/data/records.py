@@ -124,7 +124,7 @@ def read_records(where: str, content: bytes, *layouts: Sequence[Names]) -> Recor
         first = next((line.strip()[:60] for line in _head(text) if line.strip()), "")
         raise DataError(f"{where}: no header names the columns {wanted}; it starts {first!r}")
     line, delimiter, header = found
-    return _parse(where, text, line + 1, delimiter, header)
+    return _parse(where, text, line + 1, delimiter, header, listed=False)
 
 
 def read_list(where: str, content: bytes, ids: Sequence[Names]) -> Records:
@@ -203,20 +203,23 @@ def _find_header(
             cells = _cells(line, delimiter)
             keys = set(map(key_of, cells))
             fits = any(all(keys.intersection(names) for names in layout) for layout in layouts)
-            if fits and not line.startswith("#") and (delimiter != " " or not set(",;") & {*line}):
+            comment = line.startswith("#") and (delimiter == " " or cells[:1] != ["#"])
+            if fits and not comment and (delimiter != " " or not set(",;") & {*line}):
                 found.append((number, delimiter, cells))
         if found:
             return max(found, key=lambda one: len(one[2]))
     return None
 
 
-def _parse(where: str, text: str, start: int, delimiter: str, header: list[str]) -> Records:
+def _parse(
+    where: str, text: str, start: int, delimiter: str, header: list[str], listed: bool = True
+) -> Records:
     header = [name or f"Unnamed: {number}" for number, name in enumerate(header)]
     keys = list(map(key_of, header))
     if (repeated := Counter(keys).most_common(1)[0])[1] > 1:
         raise DataError(f"{where}, line {start}: two columns are named {repeated[0]}")
     lines, problems = array("q"), dict[int, str]()
-    rows = _rows(where, text, start, delimiter, len(header), lines, problems)
+    rows = _rows(where, text, start, delimiter, len(header), lines, problems, listed)
     numbers = [numbering() for _ in header]
     codes = [array("q") for _ in header]
     while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
@@ -238,8 +241,12 @@ def _rows(
     width: int,
     lines: Any,
     problems: dict[int, str],
+    listed: bool,
 ) -> Iterator[list[str]]:
-    """Rows of `width` cells, without empty ones and comments. Fills `lines` and `problems`."""
+    """Rows of `width` cells, without empty ones and comments. Fills `lines` and `problems`.
+
+    Unless the file is a list of ids, a line with all its cells is a row even if it starts with #.
+    """
     # The added line ends up inside a cell if a quote is left open.
     reader = _reader(itertools.islice(io.StringIO(text + "\n\n"), start, None), delimiter)
     end, last, padding = start, text.count("\n") + 2, 0
@@ -251,7 +258,9 @@ def _rows(
             first = row[0] if row else ""
             if first[:1] in "# \t":
                 comment = first[:2] in ("#", "# ") or (first[:1] == "#" and len(row) != width)
-                if comment or not "".join(row).strip():
+                comment &= listed or len(row) != width or not "".join(row[1:]).strip()
+                gap = width == 1 and row == [""]  # "", as a table of one column has for a gap
+                if (comment or not "".join(row).strip()) and not gap:
                     continue
             if len(row) != width:
                 if len(row) < width or "".join(row[width:]).strip():

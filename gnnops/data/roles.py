@@ -18,7 +18,7 @@ from gnnops.data.targets import MOST_CLASSES, Targets, make_targets, named_colum
 TARGET_NAMES = ("y", "label", "target", "class")
 _BOOKKEEPING = re.compile(
     r"(.*_)?(id|idx|index|name|smiles|split|fold|mask)|unnamed:.*|level_0|\.\.\.1"
-    r"|(remark|comment|note|description)s?|group|num|no\.?|row|cid|train|val|valid|test|is_(train|val|valid|test)"
+    r"|(remark|comment|note|description)s?|group|num|no\.?|row|#|cid|train|val|valid|test|is_(train|val|valid|test)"
 )
 _LABEL = re.compile(r"(.*_)?(label|type|category|element)|label_?\d+")
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1}

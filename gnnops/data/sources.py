@@ -63,7 +63,8 @@ def load(
     Raises:
         DataError: the source is missing, cut off, inconsistent or ambiguous.
     """
-    return conform(_read(source, Request(directed, targets, target_kind, skip_bad, like)), like)
+    data = conform(_read(source, Request(directed, targets, target_kind, skip_bad, like)), like)
+    return data.with_reading(directed=True) if directed else data
 
 
 def _read(source: Any, request: Request) -> Dataset:

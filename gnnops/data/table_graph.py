@@ -9,7 +9,7 @@ import torch
 
 from gnnops.data.columns import Column, Integers, positions, sorted_values
 from gnnops.data.dataset import Dataset
-from gnnops.data.errors import DataError
+from gnnops.data.errors import DataError, require_one_graph
 from gnnops.data.files import Folder
 from gnnops.data.graph_tables import (
     GRAPH,
@@ -40,9 +40,8 @@ from gnnops.data.targets import with_targets
 def read_one_graph(folder: Folder, request: Request) -> Dataset:
     """Reads nodes.csv and edges.csv. The nodes keep the order of their rows."""
     nodes, edges = open_table(folder, "nodes", NODE), open_table(folder, "edges", SOURCE, TARGET)
-    if (key := nodes.find(GRAPH)) and len(nodes.columns[key].values) > 1:
-        count = len(nodes.columns[key].values)
-        raise DataError(f"{folder.root}: node and link tasks take one graph, not {count}")
+    if key := nodes.find(GRAPH):
+        require_one_graph(folder.root, len(nodes.columns[key].values))
     ids = distinct_ids(nodes, nodes.find(NODE) or "", "node", request)
     name = folder.root.resolve().name.split(".")[0]
     return _one_graph(name, ids.cells(), edges, nodes, None, request)

@@ -86,6 +86,7 @@ def create(name: str, data: Dataset | Schema, **options: Any) -> Network:
         raise TypeError(f"data must come from gnnops.data.load, but is a {type(data).__name__}")
     model = _MODELS[name](data.schema if isinstance(data, Dataset) else data, **options)
     model.name, model.options = name, known | options
+    model.reading = dict(data.reading) if isinstance(data, Dataset) else {}
     return model
 
 

@@ -1,6 +1,8 @@
 """What all models share: encoders in front, a head behind, and preparing data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -18,12 +20,12 @@ _BATCH_BYTES = 2 << 30  # fixed, so that the batches are the same on every machi
 
 
 class _FeatureEncoder(Encoder):
-    """An encoder of the data's own features, whose attributes `Network.scale_to` standardises."""
+    """An encoder of the data's own features."""
 
     def __init__(self, schema: Schema, level: str, width: int) -> None:
         labels = list(map(len, getattr(schema, f"{level}_vocabularies")))
         super().__init__(getattr(schema, f"{level}_attributes"), labels, width)
-        self.field, self.units = f"{level}_attr", Rescale(self.attributes)
+        self.level, self.units = level, Rescale(self.attributes)
 
     def forward(self, attr: Tensor | None, label: Tensor | None, rows: int) -> Tensor:
         count = self.attributes
@@ -32,17 +34,29 @@ class _FeatureEncoder(Encoder):
             attr = own if count == attr.size(1) else torch.cat([own, attr[:, count:]], 1)
         return super().forward(attr, label, rows)
 
+    def label_rows(self) -> Sequence[Tensor]:
+        return self.weight.detach().split([self.attributes, *self.labels])[1:]
+
+    def adapt_to(self, data: Dataset) -> None:
+        if (attr := data.field(f"{self.level}_attr")) is not None:
+            self.units.standardise(attr[:, : self.attributes])
+        if (codes := data.field(f"{self.level}_label")) is not None:
+            for rows, column in zip(self.label_rows(), codes.T, strict=False):
+                rows[column.bincount(minlength=len(rows))[: len(rows)] == 0] = 0
+
 
 class Network(nn.Module, ABC):
     """A subclass writes `embed_nodes`, and `add_structure` if it needs structure.
 
     Attributes:
         name, options: what `models.create` was given, with the defaults filled in.
-        task: what it was fitted to predict: "graph", "node" or "link".
-        reading: how `gnnops train` read its data, so that `gnnops predict` does the same.
+        task, metric: what it was fitted to predict ("graph", "node" or "link"), and chosen by.
+        reading: that of its data, which `gnnops predict` repeats.
     """
 
     name: str | None = None
+    metric: str | None = None
+    adapted: Tensor
     task = "graph"
     readout = "sum"
     edge_encoder: Encoder | None  # set by the models that call `encode_edges`
@@ -55,6 +69,7 @@ class Network(nn.Module, ABC):
         self.schema, self.hidden, self.coding = schema, hidden, schema.coding
         self.options: dict[str, Any] = {}
         self.reading: dict[str, Any] = {}
+        self.register_buffer("adapted", torch.tensor(False))
         self.node_encoder = _FeatureEncoder(schema, "node", hidden)
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
@@ -70,13 +85,36 @@ class Network(nn.Module, ABC):
     def device(self) -> torch.device:
         return self.node_encoder.weight.device
 
-    def scale_to(self, data: Dataset) -> None:
-        """Takes the units of attributes and regression targets from its first training data."""
-        for module in self.modules():
-            if isinstance(module, _FeatureEncoder) and (x := data.field(module.field)) is not None:
-                module.units.standardise(x[:, : module.attributes])
+    def adapt_to(self, data: Dataset) -> None:
+        """Sets itself up for its first prepared training graphs; later calls do nothing.
+
+        Attributes and regression targets get their units, and the labels that these graphs lack,
+        whose vectors would stay random, count for nothing.
+        """
+        if self.adapted:
+            return
+        for encoder in self._encoders("node") + self._encoders("edge"):
+            encoder.adapt_to(data)
         if isinstance(self.head[-1], Rescale) and data.y is not None:
             self.head[-1].imitate(data.y)
+        self.adapted.fill_(True)
+
+    @property
+    def output_units(self) -> Tensor | None:
+        """For regression, the deviation of each target in training."""
+        return self.head[-1].scale if isinstance(self.head[-1], Rescale) else None
+
+    def known_labels(self, level: str) -> list[set[Hashable]]:
+        """For each label column that it reads of a "node" or "edge", the values with a vector."""
+        vocabularies = getattr(self.schema, f"{level}_vocabularies")
+        return [
+            set(compress(vocabulary, rows.any(1).tolist()))
+            for encoder in self._encoders(level)[:1]
+            for vocabulary, rows in zip(vocabularies, encoder.label_rows(), strict=True)
+        ]
+
+    def _encoders(self, level: str) -> list[_FeatureEncoder]:
+        return [m for m in self.modules() if isinstance(m, _FeatureEncoder) and m.level == level]
 
     def prepare(self, data: Dataset) -> Dataset:
         """`data` in this model's label codes, with whatever it computes once for each graph."""

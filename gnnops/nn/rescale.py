@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Rescale(nn.Module):
-    """x · scale + shift, for each column. It starts as the identity, and is set at most once."""
+    """x · scale + shift, for each column. It starts as the identity."""
 
     scale: Tensor
     shift: Tensor
@@ -19,23 +19,21 @@ class Rescale(nn.Module):
         return torch.addcmul(self.shift, x, self.scale)
 
     def standardise(self, x: Tensor) -> None:
-        """Gives mean 0 and deviation 1 to the columns of x that go beyond ±1.
+        """Gives mean 0 and deviation 1 to the columns of x, except flags and sparse shares.
 
-        The others, such as one-hot columns and word shares, would only have their rare values
-        blown up.
+        Those lie within ±1 and are whole or mostly 0. Scaling would only blow up their rare values.
         """
-        if len(x) and (wide := x.abs().amax(0) > 1).any():
-            mean, deviation = _moments(x)
-            self._set((1 / deviation).where(wide, 1), (-mean / deviation).where(wide, 0))
+        if len(x):
+            plain = x.eq(x.round()).all(0) | (2 * x.count_nonzero(0) < len(x))
+            kept, (mean, deviation) = plain & (x.abs().amax(0) <= 1), _moments(x)
+            self.scale.copy_(deviation.reciprocal().masked_fill(kept, 1))
+            self.shift.copy_((-mean / deviation).masked_fill(kept, 0))
 
     def imitate(self, y: Tensor) -> None:
         """Gives standard columns the mean and deviation of those of y, which may hold NaN."""
-        self._set(*_moments(y)[::-1])
-
-    def _set(self, scale: Tensor, shift: Tensor) -> None:
-        if not self.shift.any() and self.scale.eq(1).all():
-            self.scale.copy_(scale)
-            self.shift.copy_(shift)
+        mean, deviation = _moments(y)
+        self.scale.copy_(deviation)
+        self.shift.copy_(mean)
 
 
 def _moments(x: Tensor) -> tuple[Tensor, Tensor]:

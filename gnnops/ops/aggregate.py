@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, plan_groups
+from gnnops.graph import PLAN_SCHEMA, Graph, Plan, plan_groups, plan_own_index
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_pair, per_row
-from gnnops.ops._index import plan_own_index
 from gnnops.ops._reductions import MAX, MEAN, reduction
 from gnnops.ops._replay import replay_gradients
 

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gnnops.data import Dataset
+from gnnops.data.files import PathLike
 from gnnops.training import storage
 from gnnops.training.adam import Adam
 from gnnops.training.distributed import from_leader, is_leader
@@ -36,7 +38,7 @@ class State:
 class Checkpoint:
     """`identity` holds all that decides the result; a run with another one is refused."""
 
-    def __init__(self, folder: storage.PathLike, identity: Mapping[str, Any]) -> None:
+    def __init__(self, folder: PathLike, identity: Mapping[str, Any]) -> None:
         storage.require_safetensors()
         self.path, self.identity = Path(folder) / "checkpoint.json", identity
 
@@ -56,11 +58,12 @@ class Checkpoint:
 
     def restore(self, state: State) -> float:
         """Fills in `state`, if an epoch is stored, and returns the seconds spent on it."""
-        record = from_leader(lambda: storage.read_unchanged(self.path, "checkpoint", self.identity))
-        if record is None:
+        stored = from_leader(self._read)
+        if stored is None:
             return 0.0
+        record, tensors = stored
         parts: dict[str, dict[str, Tensor]] = {}
-        for name, value in from_leader(lambda: storage.read_tensors(self.path, record)).items():
+        for name, value in tensors.items():
             part, key = name.split("/", 1)
             parts.setdefault(part, {})[key] = value
         state.model.load_state_dict(parts["model"])
@@ -68,3 +71,21 @@ class Checkpoint:
         state.best, state.history = parts["best"], [Epoch(*row) for row in record["history"]]
         state.scaler.load_state_dict(record["scaler"])
         return record["seconds"]
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        if not self.path.exists():
+            return None
+        try:
+            record = storage.read(self.path, "checkpoint")
+            tensors = storage.read_tensors(self.path, record)
+        except (OSError, ValueError) as error:
+            raise ValueError(f"{error}; remove {self.path.parent} to start anew") from None
+        storage.require_same(self.path, record, self.identity)
+        return record, tensors
+
+
+def identify(data: Dataset, *splits: Any) -> dict[str, Any]:
+    """Digests that are stored with a run, so they read nothing of how a data set is laid out."""
+    fields = map(data.field, ("node_attr", "node_label", "edge_attr", "edge_label", "y", "node_y"))
+    graphs = data.sizes(), data.whole.edge_index, data.schema.coding, data.schema.classes
+    return {"data": storage.fingerprint(*graphs, *fields), "splits": storage.fingerprint(splits)}

@@ -1,18 +1,19 @@
 """Several models on the same splits, in a way that can be stopped and taken up again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from gnnops.data import Dataset
+from gnnops.data.files import PathLike
 from gnnops.training import saving, storage
 from gnnops.training.distributed import is_leader, processes
 from gnnops.training.entries import parse_entries
 from gnnops.training.protocol import Protocol
 from gnnops.training.report import Comparison, Summary
-from gnnops.training.splits import Split, has_target
+from gnnops.training.splits import Split
 from gnnops.training.study import Study
 from gnnops.training.tasks import LINKS, level_of, task_of
 
@@ -30,8 +31,7 @@ def compare(
     seed: int = 0,
     metric: str | None = None,
     device: torch.device | str = "cpu",
-    folder: storage.PathLike | None = None,
-    reading: Mapping[str, Any] | None = None,
+    folder: PathLike | None = None,
     progress: Callable[[str], None] = lambda _: None,
     **shared: Any,
 ) -> Comparison:
@@ -43,10 +43,9 @@ def compare(
         split, folds, validation, test: as for `make_splits`; or `split` is a list of splits.
         repeats: does it all again with the next seeds, which also draw new random splits.
         folder: keeps each run's state, model and result. Called again, it goes on from there.
-        reading: is saved with each model, as its attribute of that name.
         shared: options of models and of `fit`, for each model that has them.
 
-    A model that fails is listed in the result's `problems`, unless all do.
+    A model that fails is listed in the result's `problems`, unless all do, or processes share it.
     """
     task, device = task or level_of(data), torch.device(device)
     entries = parse_entries(names, task, shared)
@@ -58,7 +57,7 @@ def compare(
     root = None if folder is None else Path(folder)
     seeds = range(seed, seed + repeats)
     correlated = "consistency" in shared or any(e.settings.get("consistency") for e in entries)
-    study = Study(protocol, seeds, metric, device, root, reading or {}, progress, correlated)
+    study = Study(protocol, seeds, metric, device, root, progress, correlated)
     for entry in entries:
         study.check(entry)
 
@@ -72,13 +71,21 @@ def compare(
                     entry.label, saving.encode_all(entry.options | entry.settings), runs
                 )
             except (ValueError, MemoryError, torch.OutOfMemoryError) as error:
+                if entry.is_network and processes() > 1:
+                    raise  # the others may not have failed, and would be left in another run
                 problems[entry.label] = error.with_traceback(None)
     if len(problems) == len(entries):
         raise next(iter(problems.values()))
 
     first = protocol.splits(seed, entries[0])[0]
     parts = (getattr(first, part) for part in Split._fields)
-    unused = 0 if task != "graph" else int((~has_target(data)).sum())
+    notes = [*data.notes, *protocol.notes(first)]
+    if metric == "ap" and task != "link" and len(classes := data.schema.classes or ()) == 2:
+        notes.append(f"AP is that of the class {classes[1]!r}")
+    if undefined := max((row.undefined for row in found.values()), default=0):
+        notes.append(
+            f"{undefined} test part(s) hold one class, so have no {metric}, and do not count"
+        )
     comparison = Comparison(
         data.name,
         task,
@@ -90,10 +97,7 @@ def compare(
         processes(),
         [found[entry.label] for entry in entries if entry.label in found],
         {label: str(error) for label, error in problems.items()},
-        [
-            *data.notes,
-            *([f"{unused} graph(s) have no target, and are in no part"] if unused else []),
-        ],
+        notes,
     )
     if root is not None and is_leader():
         storage.write_file(root / "results.json", comparison.to_json().encode())

@@ -1,6 +1,7 @@
 """Sharing each batch among the processes that `torchrun` starts. Alone, all of it does nothing."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from gnnops.nn import BatchNorm
 from gnnops.nn.collective import summed
-from gnnops.training.splits import deal
+from gnnops.training.dealing import deal
 
 T = TypeVar("T")
 
@@ -94,7 +95,10 @@ def parallel(module: nn.Module) -> Iterator[nn.Module]:
     for norm in norms:
         norm.synchronised = True
     try:
-        yield nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # torch 2.11 lacks the option's new name
+            wrapped = nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        yield wrapped
     finally:
         for norm in norms:
             norm.synchronised = False

@@ -2,7 +2,8 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gnnops import models
@@ -15,6 +16,8 @@ from gnnops.training.nodes import FULL_BATCH, fit_nodes
 NAMES = (*models.NAMES, *classical.NAMES)
 # With few labels on one graph, these do far better than the defaults for graphs.
 _NODE_MODEL = {"layers": 2, "plain": True, "node_dropout": 0.5}
+# Within a list of templates, a comma goes on to the next: "gsn:patterns=cycle5,cycle6".
+_LABEL_END = re.compile(r",(?!\s*(?:(?:path|cycle|star|clique)\d|\d+-\d+(?:[\s,:]|$)))", re.I)
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -25,11 +28,11 @@ def _defaults(function: Callable[..., Any], *left_out: str) -> dict[str, Any]:
     }
 
 
-_LOOP = _defaults(Loop, "seed", "metric", "checkpoint", "on_epoch")
+LOOP = _defaults(Loop, "seed", "metric", "checkpoint", "on_epoch")
 SETTINGS = {
-    "graph": _LOOP | _defaults(fit),
-    "node": _LOOP | FULL_BATCH | _defaults(fit_nodes),
-    "link": _LOOP | FULL_BATCH | _defaults(link_split, "seed", "validation", "test"),
+    "graph": LOOP | _defaults(fit),
+    "node": LOOP | FULL_BATCH | _defaults(fit_nodes),
+    "link": LOOP | FULL_BATCH | _defaults(link_split, "seed", "validation", "test"),
 }
 """For each task, how a network can be trained, with the defaults."""
 
@@ -44,12 +47,16 @@ class Entry(NamedTuple):
     def is_network(self) -> bool:
         return self.name in models.NAMES
 
+    def among(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of its settings that have one of these names."""
+        return {name: self.settings[name] for name in names if name in self.settings}
+
 
 def parse_entries(labels: str | Sequence[str], task: str, shared: Mapping[str, Any]) -> list[Entry]:
     """From labels such as "gin" or "gin:hidden=128:lr=0.01". Each takes what it has of `shared`."""
     if task not in SETTINGS:
         raise ValueError(f"the tasks are {', '.join(SETTINGS)}, not {task!r}")
-    given = labels.split(",") if isinstance(labels, str) else labels
+    given = _LABEL_END.split(labels) if isinstance(labels, str) else labels
     distinct = dict.fromkeys(label.strip().lower() for label in given if label.strip())
     entries = [_parse(label, task, shared) for label in distinct]
     if not entries:
@@ -57,6 +64,12 @@ def parse_entries(labels: str | Sequence[str], task: str, shared: Mapping[str, A
     for key in shared:
         if not any(key in entry.options | entry.settings for entry in entries):
             raise ValueError(f"{key} does not go with {' or '.join(distinct)} in a {task} task")
+    if "k" in shared and len({entry.name for entry in entries if "k" in entry.options}) > 1:
+        raise ValueError("k is the number in a model's name, so give it to one model, as in s3:k=5")
+    if any(entry.settings.get("consistency") for entry in entries):  # the others are baselines
+        for entry in entries:
+            if entry.settings.get("consistency") == 0:
+                entry.settings.update(references=None, first_to_last=False)
     return entries
 
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from gnnops.data import Dataset, Loader
 from gnnops.models import Network
 from gnnops.nn import consistency_loss
+from gnnops.training.checkpoint import identify
 from gnnops.training.distributed import gathered, own_share
 from gnnops.training.loop import Loop, Problem, Result
-from gnnops.training.splits import Split
-from gnnops.training.storage import fingerprint
+from gnnops.training.splits import Split, checked
 from gnnops.training.tasks import targets_of, task_for, task_of
 
 _EVALUATION_BATCH = 128
@@ -40,21 +40,18 @@ def fit(
     `consistency` is the weight of `consistency_loss`, and the two options after it are that loss's.
     """
     loop = Loop(**options)
-    if not 0 <= consistency < math.inf:
-        raise ValueError(f"consistency must be a weight of 0 or more, not {consistency}")
-    if not consistency and (references is not None or first_to_last):
-        raise ValueError("references and first_to_last need a consistency weight above 0")
-    if consistency and len(model.stack()) < 2:
-        raise ValueError("consistency compares layers, so the model needs at least two")
-    task, prepared = task_of(data, loop.metric), model.prepare(data)
+    check_consistency(model, consistency, references, first_to_last)
+    task, split = task_of(data, loop.metric), checked(split, len(data))
+    prepared = _with_targets(model, data)
     if prepared.schema.classes != model.schema.classes:
         raise ValueError(f"{data.name} has classes that the model was not made for")
     if max_cost is not None:
         prepared = prepared.with_costs(prepared.costs, max_cost)
     y, costs = targets_of(prepared), prepared.costs
-    model.task, train = "graph", torch.as_tensor(split.train)
+    model.task, train = "graph", split.train
     order = Loader(prepared[train], batch_size, shuffle=True)
-    model.scale_to(order.data)
+    model.adapt_to(order.data)
+    units = model.output_units  # in which the loss weighs all targets alike
 
     def losses(
         forward: Callable[..., Any], generator: torch.Generator
@@ -68,7 +65,10 @@ def fit(
                 gathered(rows, share, len(ids))
                 for rows in ([found[0], *found[1]] if consistency else [found])
             )
-            loss = task.loss(out, y[ids].to(out.device))
+            wanted = y[ids].to(out.device)
+            loss = (
+                task.loss(out, wanted) if units is None else task.loss(out / units, wanted / units)
+            )
             if consistency:
                 layers[0] = layers[0].detach()  # spares backward a gradient that is all zeros
                 loss += consistency * consistency_loss(
@@ -77,7 +77,7 @@ def fit(
             yield loss, len(ids)
 
     def outputs(part: str) -> tuple[Tensor, Tensor]:
-        ids = torch.as_tensor(getattr(split, part))
+        ids = getattr(split, part)
         share = own_share(costs[ids])
         found = _outputs(model, prepared[ids[share]], max(batch_size, _EVALUATION_BATCH))
         return gathered(found, share, len(ids)).cpu(), y[ids]
@@ -93,11 +93,21 @@ def fit(
     return loop.run(model, Problem(task, method, losses, outputs, identity))
 
 
-def identify(data: Dataset, *splits: Any) -> dict[str, Any]:
-    """Digests that are stored with a run, so they read nothing of how a data set is laid out."""
-    fields = map(data.field, ("node_attr", "node_label", "edge_attr", "edge_label", "y", "node_y"))
-    graphs = data.sizes(), data.whole.edge_index, data.schema.coding, data.schema.classes
-    return {"data": fingerprint(*graphs, *fields), "splits": fingerprint(splits)}
+def check_consistency(
+    model: Network, consistency: float, references: int | None, first_to_last: bool
+) -> None:
+    if not 0 <= consistency < math.inf:
+        raise ValueError(f"consistency must be a weight of 0 or more, not {consistency}")
+    if not consistency and (references is not None or first_to_last):
+        raise ValueError("references and first_to_last need a consistency weight above 0")
+    if consistency and len(model.stack()) < 2:
+        raise ValueError("consistency compares layers, so the model needs at least two")
+
+
+def _with_targets(model: Network, data: Dataset) -> Dataset:
+    if model.schema.classes is None:
+        data.require_columns(model.schema, "targets")
+    return model.prepare(data)
 
 
 def predict(model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH) -> Tensor:
@@ -108,8 +118,8 @@ def predict(model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH) 
 def evaluate(
     model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH, metric: str | None = None
 ) -> float:
-    """By default the accuracy; for multi-label targets ROC-AUC, and for regression MAE."""
-    prepared, task = model.prepare(data), task_for(model.schema).by(metric)
+    """The score, by default in the metric that chose the model's epoch."""
+    prepared, task = _with_targets(model, data), task_for(model.schema).by(metric or model.metric)
     return task.score(_outputs(model, prepared, batch_size).cpu(), targets_of(prepared))
 
 

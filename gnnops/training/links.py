@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from gnnops.data import DataError, Dataset
+from gnnops.data.errors import require_one_graph
 from gnnops.graph import Graph
 from gnnops.models import Network
-from gnnops.training.fit import identify
+from gnnops.training.checkpoint import identify
 from gnnops.training.loop import Problem, Result
-from gnnops.training.nodes import full_batch_loop, require_one_graph, whole_batch
+from gnnops.training.nodes import full_batch_loop, whole_batch
 from gnnops.training.splits import stratified_split
 from gnnops.training.tasks import LINKS
 
@@ -37,7 +38,7 @@ def link_split(
     A held-out link leaves the messages with all its edges: both directions, and duplicates. With
     `disjoint`, that share of the other links leaves them too, and only those are trained on.
     """
-    require_one_graph(data)
+    require_one_graph(data.name, len(data))
     if not 0 <= disjoint < 1:
         raise ValueError(f"disjoint must be a share from 0 to below 1, not {disjoint}")
     whole = data.whole
@@ -65,7 +66,7 @@ def link_split(
     # With no outputs in its schema, a model's head gives a vector for each node.
     schema = dataclasses.replace(data.schema, classes=None, outputs=0)
     messages = Dataset(Graph(edges[:, stays], nodes, whole.ptr), schema, data.name)
-    messages.origin = data.origin
+    messages.origin, messages.reading = data.origin, data.reading
     for level, rows in (("node", slice(None)), ("edge", stays)):
         for name in (f"{level}_attr", f"{level}_label"):
             if (values := data.field(name)) is not None:
@@ -85,7 +86,7 @@ def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
     known = _keys(seen[:, seen[0] != seen[1]], nodes).unique()
     count = min(split.train.size(1), nodes * (nodes - 1) // 2 - len(known))
     model.task = "link"
-    model.scale_to(split.messages)
+    model.adapt_to(split.messages.recoded(model.schema))
 
     def scored(
         forward: Callable[..., Tensor], links: Tensor, others: Tensor

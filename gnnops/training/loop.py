@@ -12,12 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gnnops.data.files import PathLike
 from gnnops.models import Network
 from gnnops.training import distributed
 from gnnops.training.adam import Adam
 from gnnops.training.checkpoint import Checkpoint, Epoch, State
+from gnnops.training.randomness import seeded
 from gnnops.training.saving import encode_all
-from gnnops.training.storage import PathLike, fingerprint
+from gnnops.training.storage import fingerprint
 from gnnops.training.tasks import Task
 
 PRECISIONS = ("float32", "bfloat16", "float16")
@@ -88,6 +90,7 @@ class Loop:
     def run(self, model: Network, problem: Problem) -> Result:
         """Leaves the model in eval mode, with the weights of the best epoch on validation."""
         task, device = problem.task, model.device
+        model.metric = task.metric
         state = State(
             model,
             Adam(model.parameters(), self.weight_decay, problem.decoupled),
@@ -118,7 +121,7 @@ class Loop:
         assert best is not None
         model.eval().load_state_dict(state.best)
         with self._seeded(device, 0), torch.no_grad():
-            scores = task.scores(*problem.outputs("test"))
+            scores = task.scores(*problem.outputs("test"), model.schema.targets)
         seconds = time.perf_counter() - start
         return Result(
             task.metric, best.validation, scores[task.metric], scores, best.number, seconds, history
@@ -178,17 +181,6 @@ class Loop:
                 stack.enter_context(shapes.patch(use_duck_shape=False))
                 method = torch.compile(method, dynamic=True)
             yield stack.enter_context(distributed.parallel(_Pass(model, method, self.precision)))
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds PyTorch's generators for the host and `device`, and puts them back afterwards."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 class _Pass(nn.Module):

@@ -21,6 +21,7 @@ class Peak:
 
     def __enter__(self) -> "Peak":
         if self.device.type == "cuda":
+            torch.cuda.init()
             torch.cuda.reset_peak_memory_stats(self.device)
             self._before = torch.cuda.memory_allocated(self.device)
         else:

@@ -7,12 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops.data import Batch, DataError, Dataset
+from gnnops.data import Batch, Dataset
+from gnnops.data.errors import require_one_graph
 from gnnops.models import Network
+from gnnops.training.checkpoint import identify
 from gnnops.training.distributed import processes
-from gnnops.training.fit import identify
 from gnnops.training.loop import Loop, Problem, Result
-from gnnops.training.splits import Split
+from gnnops.training.splits import Split, checked
 from gnnops.training.tasks import targets_of, task_of
 
 FULL_BATCH: dict[str, Any] = {"epochs": 200, "lr": 0.01}
@@ -28,9 +29,10 @@ def fit_nodes(
     """
     loop, batch = full_batch_loop(options), whole_batch(model, data)
     task, y = task_of(data, loop.metric), targets_of(data).to(model.device)
+    split = checked(split, len(y))
     noisy = with_feature_dropout(batch, feature_dropout)
     model.task = "node"
-    model.scale_to(data)
+    model.adapt_to(data.recoded(model.schema))
 
     def losses(forward: Callable[..., Tensor], _: torch.Generator) -> Iterator[tuple[Tensor, int]]:
         yield task.loss(forward(noisy())[split.train], y[split.train]), 1
@@ -60,13 +62,8 @@ def full_batch_loop(options: dict[str, Any]) -> Loop:
     return Loop(**FULL_BATCH | options)
 
 
-def require_one_graph(data: Dataset) -> None:
-    if len(data) != 1:
-        raise DataError(f"{data.name}: node and link tasks take one graph, not {len(data)}")
-
-
 def whole_batch(model: Network, data: Dataset) -> Batch:
-    require_one_graph(data)
+    require_one_graph(data.name, len(data))
     return model.prepare(data)[0].to(model.device)
 
 

@@ -1,14 +1,14 @@
 """How a comparison divides its data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gnnops.data import Dataset
 from gnnops.training.entries import Entry
 from gnnops.training.links import link_split
-from gnnops.training.splits import Split, default_kind, make_splits
-from gnnops.training.tasks import level_of
+from gnnops.training.splits import Split, checked, default_kind, has_split, has_target, make_splits
+from gnnops.training.tasks import level_of, targets_of
 
 
 @dataclass(frozen=True)
@@ -39,4 +39,22 @@ class Protocol:
         if folds is not None or shares:
             raise ValueError("a list of splits takes neither folds nor shares")
         own = [split] if isinstance(split, Split) else list(split)
+        own = [checked(one, len(targets_of(data))) for one in own]
         return Protocol(data, task, f"{len(own)} given split(s)", lambda *_: own)
+
+    def notes(self, first: Any) -> Iterator[str]:
+        """What a reader of the results should know, given the first split."""
+        data = self.data
+        if self.task == "link":
+            return
+        if has_split(data) and "given" not in self.name:
+            yield f"the data's own split is set aside for {self.name}"
+        if self.task == "graph" and (unused := int((~has_target(data)).sum())):
+            yield f"{unused} graph(s) have no target, and are in no part"
+        if data.origin and data.origin.key == "smiles" and (rows := data.field("row")) is not None:
+            train, _, test = ([data.origin.names[i] for i in rows[ids].tolist()] for ids in first)
+            if repeated := len(set(test) & set(train)):
+                yield (
+                    f"{repeated} test SMILES are in the training part too, which flatters the "
+                    "scores; a scaffold split or a group column keeps them together"
+                )

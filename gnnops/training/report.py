@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gnnops._extras import require
-from gnnops.training.storage import PathLike, as_json, write_file
+from gnnops.data.files import PathLike
+from gnnops.training.storage import as_json, write_file
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,22 @@ class Summary:
     parameters: int | None
     runs: list[Run]
 
+    @property
+    def undefined(self) -> int:
+        """The number of runs without a test score."""
+        return int(np.isnan(np.array([run.test for run in self.runs], float)).sum())
+
     @staticmethod
     def of(model: str, options: dict[str, Any], runs: list[Run]) -> "Summary":
         tests = np.array([run.test for run in runs], float)
-        deviation = float(tests.std(ddof=1)) if len(runs) > 1 else math.nan
+        tests = tests[~np.isnan(tests)]
+        mean = float(tests.mean()) if len(tests) else math.nan
+        deviation = float(tests.std(ddof=1)) if len(tests) > 1 else math.nan
         seconds, memory = sum(run.seconds for run in runs), max(run.memory for run in runs)
         return Summary(
             model,
             options,
-            float(tests.mean()),
+            mean,
             deviation,
             seconds,
             memory,
@@ -110,7 +118,7 @@ class Comparison:
     def _shown(self, score: float) -> str:
         if math.isnan(score):
             return "undefined"
-        return f"{score:.1%}" if self.metric == "accuracy" else f"{score:.4f}"
+        return f"{score:.1%}" if self.metric == "accuracy" else f"{score:#.4g}"
 
     def plot(self, path: PathLike) -> None:
         """Draws each model's scores beside its time. The name's ending sets the format."""

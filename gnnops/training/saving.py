@@ -12,10 +12,10 @@ import torch
 from gnnops import models
 from gnnops._version import __version__
 from gnnops.data import Schema
+from gnnops.data.files import PathLike
 from gnnops.models import Network
 from gnnops.template import Template
 from gnnops.training import storage
-from gnnops.training.storage import PathLike
 
 FILE = "model.json"
 
@@ -30,7 +30,9 @@ def load(folder: PathLike, device: torch.device | str = "cpu") -> Network:
     """The saved model, in eval mode. No code in the folder is run."""
     path = Path(folder) if Path(folder).name == FILE else Path(folder) / FILE
     if not path.is_file():
-        raise FileNotFoundError(f"{folder}: no model is saved there, as it has no {FILE}")
+        begun = any(any(Path(folder).glob(f"{up}checkpoint")) for up in ("", "*/", "*/*/"))
+        cause = "give the training command again to finish it" if begun else f"it has no {FILE}"
+        raise FileNotFoundError(f"{folder}: no model is saved there; {cause}")
     record = storage.read(path, "model")
     try:
         weights = storage.read_tensors(path, record)
@@ -41,7 +43,7 @@ def load(folder: PathLike, device: torch.device | str = "cpu") -> Network:
         with torch.random.fork_rng([]):
             model = models.create(record["model"], Schema(**schema), **options)
         model.to(weights["node_encoder.weight"].dtype).load_state_dict(weights)
-        model.task, model.reading = record["task"], reading
+        model.task, model.metric, model.reading = record["task"], record["metric"], reading
     except (AttributeError, KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(repr(error).split())[:200]
         raise ValueError(f"{path}: it does not describe its weights: {cause}") from None
@@ -67,7 +69,7 @@ def configuration(model: Network) -> dict[str, Any]:
     schema = {field.name: getattr(model.schema, field.name) for field in dataclasses.fields(Schema)}
     parts = {"options": model.options, "reading": model.reading, "schema": schema}
     encoded = {name: encode_all(part) for name, part in parts.items()}
-    return {"model": model.name, "task": model.task, **encoded}
+    return {"model": model.name, "task": model.task, "metric": model.metric, **encoded}
 
 
 def encode_all(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Dividing graphs, or the nodes of one graph. Those without a target are in no part."""
 
-import heapq
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gnnops.data import DataError, Dataset, scaffolds
+from gnnops.training.dealing import deal
 from gnnops.training.tasks import level_of, targets_of
 
 KINDS = ("random", "given", "scaffold")
@@ -25,12 +26,38 @@ def has_target(data: Dataset) -> Tensor:
     return ~y.isnan().all(1) if y.is_floating_point() else y >= 0
 
 
+def checked(split: Sequence[Any], count: int) -> Split:
+    """A caller's split of `count` items, as positions. Its parts may be masks."""
+    parts = [torch.as_tensor(part, device="cpu") for part in split]
+    found = Split(*(torch.arange(count)[part] if len(part) else part for part in parts))
+    if not all(map(len, found)):
+        raise ValueError("no part of a split may be empty")
+    if shared := int((torch.cat([part.unique() for part in found]).bincount() > 1).sum()):
+        raise ValueError(f"the split has {shared} item(s) in more than one part")
+    return found
+
+
+def _merged(*groupings: Tensor) -> Tensor:
+    """The smallest groups that keep those of every grouping whole."""
+    keys = [grouping.unique(return_inverse=True)[1] for grouping in groupings]
+    lowest, before = torch.arange(len(keys[0])), None
+    while before is None or not lowest.equal(before):
+        before = lowest
+        for key in keys:
+            lowest = lowest.scatter_reduce(0, key, lowest, "amin", include_self=False)[key]
+        lowest = lowest[lowest]
+    return lowest
+
+
 class _Groups:
     """The items with a target, in groups that no split may part; by default, of one each."""
 
-    def __init__(self, data: Dataset, groups: Tensor | None = None) -> None:
-        self.items = has_target(data).nonzero().flatten()
-        groups = data.field("group") if groups is None else groups
+    def __init__(
+        self, data: Dataset, groups: Tensor | None = None, items: Tensor | None = None
+    ) -> None:
+        self.items = has_target(data).nonzero().flatten() if items is None else items
+        if (own := data.field("group")) is not None:
+            groups = own if groups is None else _merged(own, groups)
         keys = self.items if groups is None else groups[self.items]
         _, self.of, self.sizes = keys.unique(return_inverse=True, return_counts=True)
         self.classes = torch.zeros_like(self.sizes)
@@ -39,10 +66,10 @@ class _Groups:
         unit = level_of(data) if groups is None else "group"
         self.what = f"{data.name}: {len(self.sizes)} {unit}(s) with a target"
 
-    def split(self, *parts: Tensor) -> Split:
+    def members(self, *parts: Tensor) -> list[Tensor]:
         if not all(map(len, parts)):
             raise DataError(f"{self.what} are too few or too unequal to split this way")
-        return Split(*(self.items[torch.isin(self.of, part)] for part in parts))
+        return [self.items[torch.isin(self.of, part)] for part in parts]
 
 
 def _check_shares(*shares: float) -> None:
@@ -64,6 +91,11 @@ def _take(order: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return order[~picked], order[picked]
 
 
+def _hold_out(order: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    _check_shares(share)
+    return _take(order, max(round(len(order) * share), 1))
+
+
 def stratified_split(
     classes: Tensor, seed: int, validation: float, test: float, what: str
 ) -> Split:
@@ -83,19 +115,32 @@ def random_split(data: Dataset, seed: int = 0, validation: float = 0.1, test: fl
     If `data` has a field "group", the graphs of a group stay together, and groups are counted.
     """
     groups = _Groups(data)
-    return groups.split(*stratified_split(groups.classes, seed, validation, test, groups.what))
+    return Split(
+        *groups.members(*stratified_split(groups.classes, seed, validation, test, groups.what))
+    )
 
 
-def given_split(data: Dataset) -> Split | None:
-    """The split that came with the data, if any."""
-    part = data.field("node_split" if level_of(data) == "node" else "split")
-    if part is None:
+def _given_parts(data: Dataset) -> Tensor | None:
+    return data.field("node_split" if level_of(data) == "node" else "split")
+
+
+def given_split(data: Dataset, seed: int = 0, validation: float | None = None) -> Split | None:
+    """The split that came with the data, if any. Its test part is never drawn anew.
+
+    If it has no validation part, or a share is given, one is drawn from its other items.
+    """
+    if (part := _given_parts(data)) is None:
         return None
-    split = Split(*(((part == n) & has_target(data)).nonzero().flatten() for n in range(3)))
-    for name, ids in split._asdict().items():
+    train, held, test = (((part == n) & has_target(data)).nonzero().flatten() for n in range(3))
+    for name, ids in (("train", train), ("test", test)):
         if len(ids) == 0:
-            raise DataError(f"{data.name}: its split has no {name} {level_of(data)}s")
-    return split
+            raise DataError(f"{data.name}: its split has no {name} {level_of(data)}s with a target")
+    if len(held) and validation is None:
+        return Split(train, held, test)
+    groups = _Groups(data, items=torch.cat([train, held]))
+    parts = _hold_out(_shuffled(groups.classes, seed), 0.1 if validation is None else validation)
+    train, held = groups.members(*parts)
+    return Split(train, held, test)
 
 
 def scaffold_split(data: Dataset, validation: float = 0.1, test: float = 0.1) -> Split:
@@ -113,7 +158,7 @@ def scaffold_split(data: Dataset, validation: float = 0.1, test: float = 0.1) ->
     for size in groups.sizes[order].tolist():
         parts.append(0 if train + size <= room[0] else 1 if train + held + size <= room[1] else 2)
         train, held = train + size * (parts[-1] == 0), held + size * (parts[-1] == 1)
-    return groups.split(*(order[torch.tensor(parts) == part] for part in range(3)))
+    return Split(*groups.members(*(order[torch.tensor(parts) == part] for part in range(3))))
 
 
 def kfold_splits(
@@ -125,9 +170,8 @@ def kfold_splits(
 ) -> list[Split]:
     """Each item is tested once, in folds stratified by class. `validation` is a share of the rest.
 
-    `groups`, by default the field "group", has one number for the items that must stay together.
+    `groups` has one number for items that must stay together, as those of the field "group" do.
     """
-    _check_shares(validation)
     found = _Groups(data, groups)
     if not 2 <= folds <= len(found.sizes):
         raise DataError(f"{found.what} cannot make {folds} fold(s); the least is 2")
@@ -135,24 +179,17 @@ def kfold_splits(
     fold = deal(found.sizes[order], folds)
     splits = []
     for number in range(folds):
-        rest = order[fold != number]
-        parts = _take(rest, max(round(len(rest) * validation), 1))
-        splits.append(found.split(*parts, order[fold == number]))
+        parts = _hold_out(order[fold != number], validation)
+        splits.append(Split(*found.members(*parts, order[fold == number])))
     return splits
 
 
-def deal(sizes: Tensor, hands: int) -> Tensor:
-    """A hand for each item: from the largest down, the hand that holds least. Equals go in turn."""
-    order, loads = sizes.argsort(descending=True, stable=True), [(0, hand) for hand in range(hands)]
-    dealt = [
-        heapq.heapreplace(loads, (loads[0][0] + size, loads[0][1]))[1]
-        for size in sizes[order].tolist()
-    ]
-    return torch.empty_like(order).index_put_((order,), torch.tensor(dealt, dtype=torch.long))
-
-
 def default_kind(data: Dataset, folds: int | None = None, **shares: float) -> str:
-    return "random" if folds is not None or shares or given_split(data) is None else "given"
+    return "random" if folds is not None or "test" in shares or not has_split(data) else "given"
+
+
+def has_split(data: Dataset) -> bool:
+    return _given_parts(data) is not None
 
 
 def make_splits(
@@ -163,9 +200,9 @@ def make_splits(
     if kind not in KINDS:
         raise ValueError(f"the kinds of split are {', '.join(KINDS)}, not {kind!r}")
     if kind == "given":
-        if folds is not None or shares:
-            raise ValueError("a given split takes neither folds nor shares")
-        if (split := given_split(data)) is None:
+        if folds is not None or "test" in shares:
+            raise ValueError("a given split takes neither folds nor a test share")
+        if (split := given_split(data, seed, **shares)) is None:
             raise DataError(f"{data.name}: it comes with no split")
         return [split]
     if folds is not None:

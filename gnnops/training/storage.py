@@ -6,7 +6,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,15 @@ from torch.utils._pytree import tree_leaves, tree_map
 from gnnops._extras import require
 
 VERSION = 1
-PathLike = str | os.PathLike[str]
 _TENSOR_FILE = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
 
 
 def write_file(path: Path, content: bytes) -> None:
     """Writes beside `path`, flushes to the disk, and then takes its name."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OSError(f"{path.parent}: this folder cannot be made ({error.strerror})") from None
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("xb") as file:
@@ -89,17 +91,18 @@ def read_tensors(path: Path, record: Mapping[str, Any]) -> dict[str, Tensor]:
     return require_safetensors().load(content)
 
 
-def read_unchanged(path: Path, kind: str, identity: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The record of an earlier run, if any. Another run's is an error, and is not overwritten."""
-    if not path.exists():
-        return None
-    record = read(path, kind)
+def require_same(
+    path: Path,
+    record: Mapping[str, Any],
+    identity: Mapping[str, Any],
+    keys: Iterable[str] | None = None,
+) -> None:
+    """Raises unless the run in `record` has this identity, or these keys of it."""
     stored, wanted = record.get("identity", {}), json.loads(as_json(dict(identity)))
-    for key in wanted | stored:
+    for key in keys or wanted | stored:
         if (then := stored.get(key)) != (now := wanted.get(key)):
             what = f"other {key}" if key in ("data", "splits") else f"{key} {then}, not {now}"
             raise ValueError(f"{path.parent}: it holds a run with {what}; choose another folder")
-    return record
 
 
 def fingerprint(*values: Any) -> str:

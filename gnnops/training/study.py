@@ -1,10 +1,9 @@
-"""The runs of one model in a comparison, and the folder that keeps each."""
+"""The runs of one model in a comparison."""
 
 import dataclasses
 import re
-import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,43 +14,20 @@ import torch
 from gnnops import models
 from gnnops.nn import layer_correlation
 from gnnops.training import classical, saving, storage
-from gnnops.training.checkpoint import Epoch
-from gnnops.training.distributed import from_leader, is_leader
-from gnnops.training.entries import Entry
-from gnnops.training.fit import embed_layers, fit, identify
+from gnnops.training.checkpoint import Epoch, identify
+from gnnops.training.distributed import from_leader
+from gnnops.training.entries import LOOP, Entry
+from gnnops.training.fit import check_consistency, embed_layers, fit
 from gnnops.training.links import fit_links
-from gnnops.training.loop import seeded
+from gnnops.training.loop import Loop
 from gnnops.training.memory import Peak
 from gnnops.training.nodes import fit_nodes
 from gnnops.training.protocol import Protocol
+from gnnops.training.randomness import seeded
 from gnnops.training.report import Run
+from gnnops.training.slots import Slot
 
-_HOST = torch.device("cpu")
 _CORRELATED = 512  # the test graphs behind the layers' correlation, which is quadratic in them
-
-
-@dataclass(frozen=True)
-class _Slot:
-    """A run to be made. Once it is, run.json holds its result and all that decided it."""
-
-    title: str
-    split: Any
-    seed: int
-    folder: Path | None
-    identity: dict[str, Any]
-
-    def finished(self) -> Run | None:
-        if self.folder is None:
-            return None
-        record = storage.read_unchanged(self.folder / "run.json", "run", self.identity)
-        return None if record is None else Run(**record["result"])
-
-    def record(self, run: Run) -> None:
-        if self.folder is not None:
-            result = dataclasses.asdict(run)
-            storage.write(
-                self.folder / "run.json", "run", {"identity": self.identity, "result": result}
-            )
 
 
 @dataclass(frozen=True)
@@ -61,21 +37,23 @@ class Study:
     metric: str
     device: torch.device
     root: Path | None
-    reading: Mapping[str, Any]
     progress: Callable[[str], None]
     correlated: bool  # whether to find the correlation between layers
 
     def check(self, entry: Entry) -> None:
         """Raises now what would otherwise be found after other models have trained for hours."""
-        for slots in self._repeats(entry):
-            from_leader(lambda: [slot.finished() for slot in slots])  # noqa: B023
+        slots = [slot for repeat in self._repeats(entry) for slot in repeat]
         if not entry.is_network:
             classical.checked_task(entry.name, self.protocol.data, self.metric)
-            return
-        model = self._create(entry, slots[0])
-        if self.root is not None:
-            storage.require_safetensors()
-            saving.configuration(model)
+        else:
+            model = self._create(entry, slots[0])
+            Loop(**entry.among(LOOP))
+            if consistency := entry.among(["consistency", "references", "first_to_last"]):
+                check_consistency(model, **consistency)
+            if self.root is not None:
+                storage.require_safetensors()
+                saving.configuration(model)
+        from_leader(lambda: [slot.finished() for slot in slots])
 
     def runs(self, entry: Entry) -> Iterator[Run]:
         if not entry.is_network:
@@ -90,7 +68,7 @@ class Study:
                 stored = [run for slot in slots if (run := slot.finished())]
                 yield from stored if len(stored) == len(slots) else self._classify(entry, slots)
 
-    def _repeats(self, entry: Entry) -> Iterator[list[_Slot]]:
+    def _repeats(self, entry: Entry) -> Iterator[list[Slot]]:
         """For each seed, a slot for each split."""
         shared = {"model": entry.name, "task": self.protocol.task, "metric": self.metric}
         shared |= saving.encode_all(entry.options | entry.settings)
@@ -105,31 +83,29 @@ class Study:
                 if self.root is not None:
                     folder = self.root / name / f"run-{number}"
                     identity |= identify(self.protocol.data, split[-3:])
-                slots.append(_Slot(title, split, own, folder, identity))
+                slots.append(Slot(title, split, own, folder, identity))
             yield slots
 
-    def _create(self, entry: Entry, slot: _Slot) -> models.Network:
+    def _create(self, entry: Entry, slot: Slot) -> models.Network:
         data = slot.split.messages if self.protocol.task == "link" else self.protocol.data
-        with seeded(slot.seed, _HOST):
-            model = models.create(entry.name, data, **entry.options)
-        model.reading = dict(self.reading)
-        return model
+        with seeded(slot.seed):
+            return models.create(entry.name, data, **entry.options)
 
-    def _train(self, entry: Entry, slot: _Slot) -> Run:
+    def _train(self, entry: Entry, slot: Slot) -> Run:
         data, task = self.protocol.data, self.protocol.task
-        checkpoint = slot.folder and slot.folder / "checkpoint"
+        slot.record(None)
 
         def show(epoch: Epoch) -> None:
             self.progress(
                 f"{slot.title}: epoch {epoch.number}/{entry.settings['epochs']}, "
-                f"loss {epoch.loss:.4f}, validation {self.metric} {epoch.validation:.4f}"
+                f"loss {epoch.loss:#.4g}, validation {self.metric} {epoch.validation:#.4g}"
             )
 
         settings = {key: value for key, value in entry.settings.items() if key != "disjoint"}
         settings |= {
             "seed": slot.seed,
             "metric": self.metric,
-            "checkpoint": checkpoint,
+            "checkpoint": slot.checkpoint,
             "on_epoch": show,
         }
         with Peak(self.device) as peak:
@@ -156,16 +132,13 @@ class Study:
             parameters,
             details,
         )
-        if slot.folder and checkpoint and is_leader():
-            saving.save(model, slot.folder)
-            slot.record(run)
-            shutil.rmtree(checkpoint)
+        slot.record(run, model)
         return run
 
-    def _classify(self, entry: Entry, slots: list[_Slot]) -> list[Run]:
+    def _classify(self, entry: Entry, slots: list[Slot]) -> list[Run]:
         """The folds share their Gram matrices, so they run together and share the time equally."""
         start, splits = time.perf_counter(), [slot.split for slot in slots]
-        with Peak(_HOST) as peak:
+        with Peak(torch.device("cpu")) as peak:
             folds = classical.cross_validate(
                 entry.name,
                 self.protocol.data,

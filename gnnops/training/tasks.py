@@ -1,7 +1,7 @@
 """The loss and the metrics that go with a kind of target."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,8 +27,12 @@ class Task(NamedTuple):
     def score(self, outputs: Tensor, y: Tensor) -> float:
         return self.metrics[self.metric](outputs, y)
 
-    def scores(self, outputs: Tensor, y: Tensor) -> dict[str, float]:
-        return {name: metric(outputs, y) for name, metric in self.metrics.items()}
+    def scores(self, outputs: Tensor, y: Tensor, columns: Sequence[str] = ()) -> dict[str, float]:
+        """Every metric, and its own metric for each of several named columns."""
+        found = {name: metric(outputs, y) for name, metric in self.metrics.items()}
+        for i, column in enumerate(columns if len(columns) > 1 else ()):
+            found[f"{self.metric} of {column}"] = self.score(outputs[:, [i]], y[:, [i]])
+        return found
 
     def require_defined(self, score: float) -> None:
         if math.isnan(score):

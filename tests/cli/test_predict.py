@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+import gnnops
+from gnnops import training
 from gnnops.cli import main
 
 SMALL = ["--hidden=8", "--layers=2", "--device=cpu"]
@@ -43,18 +45,22 @@ def test_every_input_row_has_an_output_row(capsys):
         main(["train", "train.csv", "--out=runs", "--folds=2", "--epochs=30", "--lr=0.02", *SMALL])
         == 0
     )
-    write("new.csv", "name;SMILES", "a;OCCC", "b;=1+1", "c;[U]", "d;", "e;CCCO")
+    write("new.csv", "name;SMILES", "a;OCCC", "b;=1+1", "# 3;[U]", "d;", "", "e;CCCO")
     (header, *rows), notes = predicted(capsys, "new.csv")
-    assert header == ["smiles", "prediction", "p(=amine)", "p(alcohol)", "error"]
-    assert [row[0] for row in rows] == ["OCCC", "'=1+1", "[U]", "", "CCCO"]
-    assert [row[4][:6] for row in rows] == ["", "line 3", "", "line 5", ""]
-    assert rows[0][1] == rows[4][1] == "alcohol" and rows[1][1:4] == ["", "", ""]
-    assert float(rows[2][2]) + float(rows[2][3]) == pytest.approx(1)
-    assert "new to the model" in notes and "mean of 2 runs" in notes
+    assert header == ["line", "name", "smiles", "prediction", "p(=amine)", "p(alcohol)", "error"]
+    lines, names, smiles, classes, amine, alcohol, errors = zip(*rows, strict=True)
+    assert (lines, names) == (tuple("23457"), ("a", "b", "# 3", "d", "e"))
+    assert smiles == ("OCCC", "'=1+1", "[U]", "", "CCCO")
+    assert [error[:6] for error in errors] == ["", "line 3", "", "line 5", ""]
+    assert classes[0] == classes[4] == "alcohol" and classes[1] == amine[1] == ""
+    assert float(amine[2]) + float(alcohol[2]) == pytest.approx(1)
+    assert "element: 'U' never occurred" in notes and "mean of 2 runs" in notes
+    write("gap.csv", "smiles", "CO", '""', "CN")
+    assert [row[1] for row in predicted(capsys, "gap.csv")[0][1:]] == ["CO", "", "CN"]
 
     assert main(["predict", "runs", "new.csv", "--json", "--out=new.json"]) == 0
     with open("new.json") as file:
-        assert json.load(file)["rows"][1][:2] == ["=1+1", None]
+        assert json.load(file)["rows"][1][2:4] == ["=1+1", None]
     assert main(["predict", "runs", "new.csv", "--out=new.csv"]) == 1
 
 
@@ -71,8 +77,8 @@ def test_target_columns_keep_their_names_and_units(capsys, cells, low, high):
     options = ["--target=first,second", "--epochs=2", "--validation=0.3"]
     assert main(["train", "train.csv", "--out=runs", *options, *SMALL]) == 0
     (header, *rows), _ = predicted(capsys, "train.csv")
-    assert header == ["smiles", "First", "Second"] and len(rows) == 40
-    assert all(low < float(cell) < high for row in rows for cell in row[1:])
+    assert header == ["line", "smiles", "First", "Second"] and len(rows) == 40
+    assert all(low < float(cell) < high for row in rows for cell in row[2:])
 
 
 @pytest.mark.parametrize("reading", [[], ["--random-features=2"]])
@@ -83,23 +89,37 @@ def test_nodes_and_links_by_their_own_ids(capsys, reading):
         *(f"n{i},n{(i + step) % 30}" for i in range(30) for step in (2, 4)),
     )
     write("labels.csv", "node,class", *(f"n{i},{['even', 'odd'][i % 2]}" for i in range(30)))
-    write("pairs.csv", "n0,n6", "n0,n1", "n0,n6")
+    write("pairs.csv", "n0,n6", "n0,n99", "n0,n1", "n0,n6")
     common = ["train", "edges.csv", "--out=runs", "--epochs=3", *SMALL, *reading]
     assert main([*common, "--task=node", "--labels=labels.csv", "--model=gcn"]) == 0
     (header, *rows), _ = predicted(capsys, "edges.csv")
     assert header == ["node", "prediction", "p(even)", "p(odd)"]
     assert sorted(row[0] for row in rows) == sorted(f"n{i}" for i in range(30))
 
-    assert main([*common, "--task=link", "--model=sage"]) == 0
-    assert main(["predict", "runs", "edges.csv"]) == 1
-    assert "several models" in capsys.readouterr().err
-    assert main(["predict", "runs/sage", "edges.csv", "--pairs=pairs.csv", "--json"]) == 0
+    assert main([*common, "--task=link", "--model=sage"]) == 1
+    assert "task node, not link" in capsys.readouterr().err
+    assert main([*common, "--task=link", "--model=sage,gcn", "--out=links"]) == 0
+    for arguments, message in ((["links"], "several models"), (["links/sage"], "--pairs")):
+        assert main(["predict", *arguments, "edges.csv"]) == 1
+        assert message in capsys.readouterr().err
+    assert main(["predict", "links/sage", "edges.csv", "--pairs=pairs.csv", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)["rows"]
-    assert [row[:2] for row in rows] == [["n0", "n6"], ["n0", "n1"], ["n0", "n6"]]
-    assert rows[0] == rows[2] != rows[1]
-    write("pairs.csv", "n0,n6", "n0,n99")
-    assert main(["predict", "runs/sage", "edges.csv", "--pairs=pairs.csv"]) == 1
-    assert "line 2" in capsys.readouterr().err
+    assert [row[1] for row in rows] == ["n6", "n99", "n1", "n6"]
+    assert rows[0] == rows[3] != rows[2] and rows[1][2:] == [None, "'n99' is not a node of edges"]
+
+
+def test_a_model_from_python_remembers_how_its_data_was_read(capsys):
+    write("edges.csv", *(f"{i},{(i + 1) % 20}" for i in range(20)))
+    write("x.csv", *(f"{i},{i},{i % 3 + 1}" for i in range(20)))
+    write("y.csv", *(f"{i},{i % 2}" for i in range(20)))
+    data = gnnops.data.load_graph(
+        "edges.csv", labels="y.csv", features="x.csv", normalize=True, directed=True
+    )
+    model = gnnops.models.create("gcn", data, hidden=8)
+    training.fit_nodes(model, data, training.random_split(data), epochs=2)
+    training.save(model, "runs")
+    assert main(["predict", "runs", "edges.csv", "--features=x.csv"]) == 0
+    assert capsys.readouterr().out == training.predictions(model, data).to_csv()
 
 
 def test_a_killed_command_resumes_and_predicts_in_new_processes(capsys):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gnnops.data import DataError, load, load_graph, load_pairs
+from gnnops.data.pairs import locate_pairs
 from tests.data.helpers import content, edges_of, labels_of, saved, targets_of
 
 SET = {
@@ -198,9 +199,8 @@ def test_ids_that_look_like_something_else(tmp_path, text, names):
 
 def test_pairs_of_nodes(tmp_path):
     data = load_graph(write(tmp_path, ONE))
-    assert load_pairs(saved(tmp_path, "p", "007 NA\nbo 007\n"), data).tolist() == [[2, 0], [1, 2]]
-    with pytest.raises(DataError, match="line 2: target is 7, which is not a node"):
-        load_pairs(saved(tmp_path, "p", "007 NA\nbo 7\n"), data)
+    pairs = load_pairs(saved(tmp_path, "p", "007 NA\nbo 007\nbo 7\n"))
+    assert locate_pairs(pairs, data).tolist() == [[2, 0, 0], [1, 2, -1]]
 
 
 def test_names_and_coordinates_are_no_classes(tmp_path):

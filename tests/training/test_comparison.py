@@ -9,6 +9,7 @@ import gnnops
 from gnnops import training
 from gnnops.data import generators
 from gnnops.training import classical, study
+from gnnops.training.entries import parse_entries
 from tests.training.processes import Killed
 
 DATA = generators.motifs(60)
@@ -60,15 +61,22 @@ def test_it_resumes_and_keeps_other_runs_safe(tmp_path):
     expected, steps = run()
     with pytest.raises(Killed):
         run(3, folder=tmp_path)
+    with pytest.raises(FileNotFoundError, match="command again"):
+        training.load(tmp_path / "gin" / "run-2")
     assert run(folder=tmp_path) == (expected, steps - 3)
     assert run(folder=tmp_path) == (expected, 0)
     for change, message in (({"epochs": 3}, "epochs 2, not 3"), ({"folds": 3}, "other splits")):
         with pytest.raises(ValueError, match=message):
             run(folder=tmp_path, **change)
+    with pytest.raises(ValueError, match="other splits"):
+        training.compare("gcn", DATA, folder=tmp_path, **SMALL)
     for model, split, (scores, _) in zip(
         training.load_all(tmp_path), training.kfold_splits(DATA, 2), expected[0], strict=True
     ):
         assert training.evaluate(model, DATA[split.test], metric="ap") == scores["ap"]
+    next(tmp_path.glob("gin/run-1/*.safetensors")).unlink()
+    with pytest.raises(ValueError, match=r"remove .*run-1 to train it anew"):
+        run(folder=tmp_path)
 
 
 def test_a_model_that_fails_does_not_stop_the_others():
@@ -101,6 +109,9 @@ def test_memory_is_that_of_each_model():
         ("gin,gat:heads=5", {}, "heads must divide"),
         ("wl-kernel", {"epochs": 3}, "epochs does not go with wl-kernel"),
         ("gin", {"metric": "mae"}, "the metrics of classification"),
+        ("gin,gin:lr=-1", {}, "lr must be"),
+        ("gin,gcn:consistency=1:layers=1", {}, "at least two"),
+        ("s3,s4", {"k": 3}, "give it to one model"),
         ("", {}, "at least one model"),
     ],
 )
@@ -112,3 +123,21 @@ def test_faults_are_found_before_any_training(names, options, message):
 def test_a_rare_class_is_scored_by_its_ranking():
     rare = DATA.with_field("y", (torch.arange(60) < 10).long(), "graph")
     assert training.compare("gin", rare, **SMALL).metric == "roc-auc"
+
+
+def test_lists_of_patterns_and_baselines_of_an_ablation():
+    labels = "gsn:patterns=cycle5,0-1 1-2:consistency=1,1-2-gnn"
+    first, second = parse_entries(labels, "graph", {"references": 8})
+    assert (first.options["patterns"], second.name) == ("cycle5,0-1 1-2", "1-2-gnn")
+    assert (first.settings["references"], second.settings["references"]) == (8, None)
+
+
+def test_notes_on_what_bears_on_the_scores(tmp_path):
+    rows = [f"{'C' * (1 + i % 5)},{int(i < 4)},{['train', 'test'][i % 2]}" for i in range(40)]
+    (tmp_path / "m.csv").write_text("\n".join(["smiles,y,split", *rows, "N,,train"]))
+    found = training.compare(
+        "gin", gnnops.data.load(tmp_path / "m.csv"), folds=5, validation=0.5, **SMALL
+    )
+    for note in ("set aside", "1 graph(s) have no target", "training part too", "1 test part(s)"):
+        assert note in " ".join(found.notes)
+    assert 0 <= found.models[0].mean <= 1

@@ -10,7 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from gnnops.cli import main
-from gnnops.training.splits import deal
+from gnnops.training.dealing import deal
 from tests.training.processes import CASES, trained
 
 
@@ -58,3 +58,12 @@ def test_the_command(tmp_path, capsys):
 def test_shares_are_balanced_by_cost():
     costs = torch.tensor([100, 1, 1, 60, 1, 37])
     assert torch.bincount(deal(costs, 2), costs).tolist() == [100, 100]
+
+
+def test_a_fault_in_one_process_stops_all_before_they_mix_runs(tmp_path):
+    (tmp_path / "gin" / "run-1").mkdir(parents=True)
+    (tmp_path / "gin" / "run-1" / "model.json").write_text("{")  # only the first process saves
+    options = ["--model=gin,gin:lr=0.01", "--folds=2", "--epochs=1", "--hidden=4", "--layers=1"]
+    with pytest.raises(AssertionError):
+        torchrun("gnnops", "train", "csl", *options, "--device=cpu", "--out", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["gin"]

@@ -6,7 +6,7 @@ import torch
 
 import gnnops
 from gnnops.data import DataError, generators
-from gnnops.training import evaluate, fit, predict, random_split
+from gnnops.training import Split, evaluate, fit, predict, random_split
 from gnnops.training.adam import Adam
 from tests.models.suite import labelled_graphs
 
@@ -35,7 +35,7 @@ def test_test_labels_change_nothing_but_the_test_score():
     assert first.test == pytest.approx(1 - second.test)
 
 
-@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (-4e4, 1e3), (0, 1e-4)])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (-4e4, 1e3), (0, 1e-12)])
 def test_regression_in_any_units(offset, unit):
     graphs = [nx.path_graph(2 + i % 9) for i in range(120)]
     for graph in graphs:
@@ -124,6 +124,31 @@ def test_the_units_of_attributes_do_not_matter_and_come_from_training_graphs():
                 data.with_field("node_attr", values.float(), "node"), split, epochs=2
             )[1].history
         ]
-        for values in (9 * x, 1e5 * x - 3e4, spoiled)
+        for values in (9 * x, 1e-6 * x - 3e-6, spoiled)
     )
     assert others == [pytest.approx(first, rel=1e-2), first]
+
+
+def test_a_large_target_does_not_drown_a_small_one():
+    graphs = [nx.path_graph(2 + i % 9) for i in range(120)]
+    for i, graph in enumerate(graphs):
+        graph.graph |= {"small": len(graph) / 5, "noise": 1e6 * math.sin(i * i)}
+    data = gnnops.data.load(graphs, targets="small,noise")
+    split = random_split(data)
+    model, result = trained(data, split, epochs=20, lr=0.01)
+    assert min(epoch.loss for epoch in result.history) < 0.55  # in deviations; the noise has 0.45
+    assert result.scores["mae of noise"] > 1e5 > result.scores["mae of small"]
+    with pytest.raises(DataError, match=r"like=model\.schema"):
+        evaluate(model, gnnops.data.load(graphs, targets="noise,small"))
+
+
+def test_a_label_of_held_out_graphs_alone_counts_for_nothing():
+    graphs = labelled_graphs([4, 5] * 5)
+    graphs[-1].nodes[0]["label"] = "Te"
+    data, masks = gnnops.data.load(graphs), torch.arange(10) // 4 == torch.arange(3)[:, None]
+    model, _ = trained(data, Split(*masks), epochs=2)
+    graphs[-1].nodes[0]["label"] = "new"
+    torch.testing.assert_close(predict(model, data), predict(model, gnnops.data.load(graphs)))
+    assert model.known_labels("node") == [set("CNO")]
+    with pytest.raises(ValueError, match=r"1 item.* in more than one part"):
+        trained(data, Split([0, 1, 2], [3, 4], [2, 5]))

@@ -67,3 +67,18 @@ def test_scaffolds_go_to_one_part_and_the_rarest_are_held_out(tmp_path):
 def test_bad_requests(options, message):
     with pytest.raises((ValueError, DataError), match=message):
         make_splits(with_classes(5, 5), **options)
+
+
+def test_scaffolds_that_share_a_group_stay_together(tmp_path):
+    rows = [f"C1{'C' * (2 + i // 2)}1,{i % 2},{(i + 1) // 2 + i // 8 * 9}\n" for i in range(24)]
+    (tmp_path / "m.csv").write_text("smiles,y,group\n" + "".join(rows))
+    splits = make_splits(gnnops.data.load(tmp_path / "m.csv"), "scaffold", 3)
+    assert sorted(split.test.tolist() for split in splits) == torch.arange(24).view(3, 8).tolist()
+
+
+@pytest.mark.parametrize("shares", [{}, {"validation": 0.25}])
+def test_a_given_test_part_stays_when_validation_is_drawn(shares):
+    data = with_classes(15, 15).with_field("split", torch.tensor([0, 0, 2] * 10), "graph")
+    (split,) = make_splits(data, **shares)
+    assert split.test.tolist() == list(range(2, 30, 3))
+    assert list(map(len, split[:2])) == ([15, 5] if shares else [18, 2])
