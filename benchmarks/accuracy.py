@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import gnnops
@@ -47,20 +48,29 @@ ROWS = [
     *_rows("tuples", f"ppgn:{_SMALL}:epochs=20", ZINC=0.079, MUTAG=None),
     *_rows("Autobahn", f"autobahn:{_SMALL}:epochs=10", ZINC=0.106, MUTAG=None),
     *_rows("structure", "gsn:epochs=60:lr=0.003", ZINC=0.101),
+    *_rows("structure", "gsn:epochs=300:lr=0.003", ZINC=0.101),
     *_rows("structure", "graphsnn:epochs=30", PROTEINS=76.8, IMDB_BINARY=77.9),
     *_rows("structure", "graphsnn:epochs=100", MUTAG=91.6),
     *_rows("marking", "id-gnn-fast:epochs=30", "all", PROTEINS=72.3),
     *_rows("marking", "id-gnn-fast:epochs=60", "all", ENZYMES=56.7),
     *_rows("marking", f"id-gnn-full:{_SMALL}:epochs=20", "all", ENZYMES=54.4),
     *_rows("marking", f"m1:{_SMALL}:epochs=20", MUTAG=None, PTC_MR=None),
-    *_rows("topology", "togl:epochs=30", "random", PROTEINS=73.8, ENZYMES=30.3),
-    *_rows("topology", "gcn:epochs=30", "random", PROTEINS=68.8, ENZYMES=22.0),
+    *_rows("topology", "togl:epochs=100", "random", PROTEINS=73.8, ENZYMES=30.3),
+    *_rows("topology", "gcn:epochs=100", "random", PROTEINS=68.8, ENZYMES=22.0),
     *_rows("topology", "filtration-curves", PROTEINS=74.5, BZR=85.6),
+    *_rows("topology", "heat-curves", BZR=85.6),
     *_rows("consistency", "gin:epochs=30:consistency=0.5", PROTEINS=75.0, IMDB_BINARY=74.5),
+    *_rows("synthetic", f"gin:{_SMALL}:epochs=10", EXP=None, csl=None),
+    *_rows("synthetic", f"delta-2-lgnn:{_SMALL}:epochs=10:batch-size=8", EXP=None, csl=None),
+    *_rows("synthetic", "m1:hidden=32:epochs=10:batch-size=8", EXP=None, csl=None),
+    *_rows("synthetic", "togl:epochs=50:lr=0.005", "all", necklaces=97.4),
+    *_rows("synthetic", "togl:static:epochs=50:lr=0.005", "all", necklaces=66.3),
 ]
-_FILES = {"ZINC": "ZINC12k.csv.gz", "HIV": "HIV.csv.gz", "Cora": "ind.cora.x"}
+_FILES = {"EXP": "EXP.txt", "ZINC": "ZINC12k.csv.gz", "HIV": "HIV.csv.gz", "Cora": "ind.cora.x"}
 _PROTOCOLS: dict[str, dict[str, Any]] = {
     "ZINC": {},
+    "EXP": {},
+    "csl": {"folds": 3},
     "HIV": {"split": "scaffold"},
     "Cora": {"repeats": 10},
 }
@@ -69,7 +79,7 @@ _PROTOCOLS: dict[str, dict[str, Any]] = {
 def _load(row: Row, folder: Path | None) -> Dataset:
     """From `folder`, or by name."""
     source: Any = {"HIV": "ogbg-molhiv"}.get(row.data, row.data)
-    if folder is not None:
+    if folder is not None and row.data not in gnnops.data.GENERATORS:
         name = _FILES.get(row.data, f"{row.data}.zip")
         source = next(folder.rglob(name), folder / name)
     if row.data == "Cora":
@@ -99,20 +109,27 @@ def _cells(row: Row, found: gnnops.training.Comparison) -> list[str]:
     metric = "" if found.metric == "accuracy" else f" {found.metric.upper()}"
     published = "" if row.published is None else f"{row.published:.{digits}f}"
     data = row.data + features[row.features]
-    return [row.family, f"`{row.model}`", data, score + metric, published, f"{summary.seconds:.0f}"]
+    validation = f"{unit * fmean(run.validation for run in summary.runs):.{digits}f}"
+    seconds = f"{summary.seconds:.0f}"
+    return [row.family, f"`{row.model}`", data, score + metric, published, validation, seconds]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with the data sets (default: download)")
+    parser.add_argument(
+        "--data", type=Path, help="a folder with the data sets (default: download all but EXP)"
+    )
     parser.add_argument("--out", type=Path, default=Path("build/accuracy"), help="%(default)s")
     parser.add_argument("--only", default="", metavar="REGEX", help="of 'FAMILY MODEL DATA'")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)
     keep_freed_memory()
-    print("| Family | Model | Data | Test | Published | Seconds |\n|---|---|---|--:|--:|--:|")
+    print("| Family | Model | Data | Test | Published | Validation | Seconds |")
+    print("|---|---|---|--:|--:|--:|--:|")
     for row in ROWS:
-        if re.search(options.only, f"{row.family} {row.model} {row.data}"):
+        if (options.data or row.data != "EXP") and re.search(
+            options.only, f"{row.family} {row.model} {row.data}"
+        ):
             found = gnnops.training.compare(
                 [row.model],
                 _load(row, options.data),

@@ -29,7 +29,7 @@ def without_attributes(data: Dataset) -> Dataset:
 def with_random_features(data: Dataset, width: int = 3, seed: int = 0) -> Dataset:
     """`data` with `width` standard normal values in place of each node's labels and attributes.
 
-    A model can then learn only from the edges.
+    A model can then learn only from the edges. `fit` draws new values for each training step.
     """
     if width < 1:
         raise ValueError(f"the width of random features must be at least 1, not {width}")

@@ -60,7 +60,10 @@ def fit(
         for positions in order.draw():
             ids = train[positions]
             share = own_share(costs[ids])
-            found = forward(prepared.batch(ids[share]).to(model.device))
+            batch = prepared.batch(ids[share]).to(model.device)
+            if "random_features" in data.reading:  # fixed ones would be learned by heart
+                batch.node_attr = torch.randn_like(batch.x)
+            found = forward(batch)
             out, *layers = (
                 gathered(rows, share, len(ids))
                 for rows in ([found[0], *found[1]] if consistency else [found])

@@ -179,7 +179,8 @@ def kfold_splits(
     fold = deal(found.sizes[order], folds)
     splits = []
     for number in range(folds):
-        parts = _hold_out(order[fold != number], validation)
+        rest = order[fold != number]  # shuffled anew, or the folds would validate on the same items
+        parts = _hold_out(rest[_shuffled(found.classes[rest], seed + 1 + number)], validation)
         splits.append(Split(*found.members(*parts, order[fold == number])))
     return splits
 

@@ -152,3 +152,11 @@ def test_a_label_of_held_out_graphs_alone_counts_for_nothing():
     assert model.known_labels("node") == [set("CNO")]
     with pytest.raises(ValueError, match=r"1 item.* in more than one part"):
         trained(data, Split([0, 1, 2], [3, 4], [2, 5]))
+
+
+def test_random_features_are_not_learned_by_heart():
+    data = gnnops.data.with_random_features(
+        gnnops.data.load([nx.Graph([(0, 1)], y=i % 2) for i in range(40)]), 8
+    )
+    history = trained(data, random_split(data), epochs=40, lr=0.02)[1].history
+    assert min(epoch.loss for epoch in history) > 0.5

@@ -82,3 +82,8 @@ def test_a_given_test_part_stays_when_validation_is_drawn(shares):
     (split,) = make_splits(data, **shares)
     assert split.test.tolist() == list(range(2, 30, 3))
     assert list(map(len, split[:2])) == ([15, 5] if shares else [18, 2])
+
+
+def test_folds_validate_on_other_graphs():
+    held = torch.cat([split.validation for split in kfold_splits(with_classes(100, 100))])
+    assert len(held.unique()) > 0.55 * len(held)  # independent draws give 0.68
