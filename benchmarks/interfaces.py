@@ -64,7 +64,8 @@ def _both_ways(
             "eager": _passes(function, arguments, **step),
             "compiled": _passes(compiled, arguments, **step),
         }
-        runs["compiled"]()  # which compiles the backward pass
+        for run in [*runs.values()] * 2:  # compiles the backward pass, and lets the heap settle
+            run()
         yield list(median_seconds(runs, options.device, options.seconds).values())
 
 
