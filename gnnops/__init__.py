@@ -1,9 +1,9 @@
 """Fused kernels, layers and models for graph networks beyond the Weisfeiler-Leman test."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gnnops import data, models, nn, structure, training, transforms, wl
+from gnnops import data, nn, structure
 from gnnops._version import __version__
 from gnnops.accelerate import accelerate, acceleration_report
 from gnnops.graph import Graph
@@ -22,6 +22,11 @@ from gnnops.ops.statistics import multi_aggregate
 from gnnops.ops.tuple_aggregate import tuple_aggregate
 from gnnops.ops.tuple_matmul import tuple_matmul
 from gnnops.ops.tuple_space import TupleSpace
+
+if TYPE_CHECKING:
+    from gnnops import models, training, transforms, wl
+
+_ON_FIRST_USE = ("graph_kernels", "models", "plot", "training", "transforms", "wl")
 
 __all__ = [
     "AutomorphismGroup",
@@ -61,6 +66,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "graph_kernels":  # on first use, as it loads scikit-learn
-        return import_module("gnnops.graph_kernels")
+    if name in _ON_FIRST_USE:
+        return import_module(f"gnnops.{name}")
     raise AttributeError(f"module 'gnnops' has no attribute {name!r}")

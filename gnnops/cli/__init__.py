@@ -1,6 +1,7 @@
 """The `gnnops` command: argument parsing and printing only."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -28,8 +29,10 @@ def new_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        gc.freeze()  # or each full collection, and the exit, would walk all of PyTorch
+        keep_freed_memory()
     options = new_parser().parse_args(arguments)
-    keep_freed_memory()
     try:
         return _COMMANDS[options.command].run(options)
     except BrokenPipeError:  # the reader, such as `head`, has enough
