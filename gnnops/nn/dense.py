@@ -123,6 +123,7 @@ class Encoder(nn.Module):
         self.attributes, self.labels = attributes, tuple(labels)
         terms = max(attributes + len(labels), 1)
         self.weight = nn.Parameter(torch.randn(attributes + sum(labels), width) / terms**0.5)
+        self.weight.requires_grad_(len(self.weight) > 0)  # DDP would wait for an unused gradient
         self.bias = nn.Parameter(torch.randn(width) / terms**0.5)
         limits = torch.tensor(self.labels, dtype=torch.long)
         self.register_buffer("limits", limits, persistent=False)

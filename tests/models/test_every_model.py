@@ -97,7 +97,8 @@ def test_trains_on_tiny_graphs(variant, sizes):
     out = model(whole(model, data))
     out.sum().backward()
     assert len(out) == len(sizes)
-    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
+    # Each needs a gradient even without features, or DistributedDataParallel would wait for it.
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

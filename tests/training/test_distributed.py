@@ -40,7 +40,7 @@ def test_the_command(tmp_path, capsys):
     arguments = [
         "train",
         "motifs",
-        "--model=wl-kernel,gin",
+        "--model=wl-kernel,2-gnn",
         "--epochs=1",
         "--hidden=8",
         "--layers=1",
