@@ -155,8 +155,9 @@ class BallGNN(_WithFeature):
     def compute(self, batch: Batch) -> Tensor:
         classes, forms = ball_forms(batch.graph, self.k, *label_digests(batch, self.schema))
         if len(self.forms) < len(self.known):
-            commonest = classes.bincount().argsort(descending=True, stable=True).tolist()
-            self._know(list(dict.fromkeys([*self.forms, *(forms[i] for i in commonest)])))
+            # Equally common ones go by their forms, and not by which node comes first.
+            commonest = sorted(zip((-classes.bincount()).tolist(), forms, strict=True))
+            self._know(list(dict.fromkeys([*self.forms, *(form for _, form in commonest)])))
         return _digests(forms)[classes].to(batch.graph.device)
 
     def _know(self, forms: list[bytes]) -> None:

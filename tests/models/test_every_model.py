@@ -104,9 +104,9 @@ def test_trains_on_tiny_graphs(variant, sizes):
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_trains_in_mixed_precision(model, data, device, precision):
     split = gnnops.training.Split([0, 1, 2, 3], [4], [5])
-    options = {"epochs": 12, "lr": 0.02, "precision": precision}
+    options = {"epochs": 20, "lr": 0.02, "precision": precision}
     history = gnnops.training.fit(model.to(device), data, split, **options).history
-    assert history[-1].loss < history[0].loss
+    assert min(epoch.loss for epoch in history[10:]) < 0.8 * history[0].loss
     assert all(p.dtype == torch.float32 and p.isfinite().all() for p in model.parameters())
 
 
