@@ -51,7 +51,8 @@ def fit(
     model.task, train = "graph", split.train
     order = Loader(prepared[train], batch_size, shuffle=True)
     model.adapt_to(order.data)
-    units = model.output_units  # in which the loss weighs all targets alike
+    if (units := model.output_units) is not None:
+        task = task.in_units(units)
 
     def losses(
         forward: Callable[..., Any], generator: torch.Generator
@@ -68,10 +69,7 @@ def fit(
                 gathered(rows, share, len(ids))
                 for rows in ([found[0], *found[1]] if consistency else [found])
             )
-            wanted = y[ids].to(out.device)
-            loss = (
-                task.loss(out, wanted) if units is None else task.loss(out / units, wanted / units)
-            )
+            loss = task.loss(out, y[ids].to(out.device))
             if consistency:
                 layers[0] = layers[0].detach()  # spares backward a gradient that is all zeros
                 loss += consistency * consistency_loss(

@@ -100,7 +100,7 @@ class Loop:
         start = self._start - (checkpoint.restore(state) if checkpoint else 0)
 
         def merit(epoch: Epoch) -> tuple[float, float]:
-            return task.sign * epoch.validation, -epoch.validation_loss
+            return 0 if task.by_loss else task.sign * epoch.validation, -epoch.validation_loss
 
         written, history = -math.inf, state.history
         best = max(history, key=merit, default=None)

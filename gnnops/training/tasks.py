@@ -23,6 +23,7 @@ class Task(NamedTuple):
     metric: str  # the one that chooses the epoch
     sign: int  # 1 if a higher score is better, else -1
     decode: Callable[[Tensor], Tensor]  # outputs → probabilities or values
+    by_loss: bool = False  # the validation loss chooses the epoch, and not the metric
 
     def score(self, outputs: Tensor, y: Tensor) -> float:
         return self.metrics[self.metric](outputs, y)
@@ -40,6 +41,15 @@ class Task(NamedTuple):
                 f"{self.metric} needs two classes in the validation part, which has one; "
                 "hold out more, or choose another metric"
             )
+
+    def in_units(self, units: Tensor) -> "Task":
+        """Counts each target in its own units, so that the largest does not decide for all."""
+
+        def loss(outputs: Tensor, y: Tensor) -> Tensor:
+            own = units.to(outputs.device)
+            return self.loss(outputs / own, y / own)
+
+        return self._replace(loss=loss, by_loss=len(units) > 1)
 
     def by(self, metric: str | None) -> "Task":
         if metric not in (None, *self.metrics):

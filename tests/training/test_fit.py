@@ -137,7 +137,7 @@ def test_a_large_target_does_not_drown_a_small_one():
     split = random_split(data)
     model, result = trained(data, split, epochs=20, lr=0.01)
     assert min(epoch.loss for epoch in result.history) < 0.55  # in deviations; the noise has 0.45
-    assert result.scores["mae of noise"] > 1e5 > result.scores["mae of small"]
+    assert result.scores["mae of noise"] > 1e5 and result.scores["mae of small"] < 0.15
     with pytest.raises(DataError, match=r"like=model\.schema"):
         evaluate(model, gnnops.data.load(graphs, targets="noise,small"))
 
