@@ -13,7 +13,7 @@ from gnnops.data.labels import label_digests
 from gnnops.models.gin import GIN
 from gnnops.nn import Encoder, Linear
 from gnnops.nn.graphsnn import GraphSNNConv
-from gnnops.structure.balls import ball_forms, digest, renewed
+from gnnops.structure.balls import ball_forms, digest, form_digests, renewed
 from gnnops.structure.counts import connected_patterns, orbit_columns
 from gnnops.template import as_templates
 
@@ -117,10 +117,6 @@ class SubgraphGNN(_WithCounts):
         return structure.subgraph_counts(batch.graph, self.k)
 
 
-def _digests(forms: list[bytes]) -> Tensor:
-    return torch.tensor(list(map(digest, forms)), dtype=torch.long)
-
-
 class BallGNN(_WithFeature):
     """N_k (Papp and Wattenhofer, 2022): nodes know the isomorphism class of their k-hop ball.
 
@@ -158,11 +154,11 @@ class BallGNN(_WithFeature):
             # Equally common ones go by their forms, and not by which node comes first.
             commonest = sorted(zip((-classes.bincount()).tolist(), forms, strict=True))
             self._know(list(dict.fromkeys([*self.forms, *(form for _, form in commonest)])))
-        return _digests(forms)[classes].to(batch.graph.device)
+        return form_digests(forms)[classes].to(batch.graph.device)
 
     def _know(self, forms: list[bytes]) -> None:
         self.forms = forms[: len(self.known)]
-        self.known.zero_()[: len(self.forms)] = _digests(self.forms)
+        self.known.zero_()[: len(self.forms)] = form_digests(self.forms)
 
     def get_extra_state(self) -> Tensor:
         """The number of forms, their lengths, and the forms: digests change with igraph."""

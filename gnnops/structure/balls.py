@@ -30,7 +30,7 @@ def ball_classes(
     """
     classes, forms = ball_forms(graph, hops, node_label, edge_label)
     if hashed:
-        classes = torch.tensor(list(map(digest, forms)), dtype=torch.long)[classes]
+        classes = form_digests(forms)[classes]
     return classes.to(graph.device)
 
 
@@ -62,6 +62,10 @@ def ball_forms(
             known[key] = number.setdefault(form, len(number))
         classes.append(known[key])
     return torch.tensor(classes, dtype=torch.long), list(number)
+
+
+def form_digests(forms: list[bytes]) -> Tensor:
+    return torch.tensor(list(map(digest, forms)), dtype=torch.long)
 
 
 def renewed(form: bytes) -> bytes:

@@ -84,8 +84,12 @@ class Checkpoint:
         return record, tensors
 
 
-def identify(data: Dataset, *splits: Any) -> dict[str, Any]:
-    """Digests that are stored with a run, so they read nothing of how a data set is laid out."""
+def data_digest(data: Dataset) -> str:
+    """It is stored with a run, so it reads nothing of how a data set is laid out."""
     fields = map(data.field, ("node_attr", "node_label", "edge_attr", "edge_label", "y", "node_y"))
     graphs = data.sizes(), data.whole.edge_index, data.schema.coding, data.schema.classes
-    return {"data": storage.fingerprint(*graphs, *fields), "splits": storage.fingerprint(splits)}
+    return storage.fingerprint(*graphs, *fields)
+
+
+def identify(data: Dataset, split: Any) -> dict[str, Any]:
+    return {"data": data_digest(data), "splits": storage.fingerprint(split)}

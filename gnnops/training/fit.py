@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import torch
@@ -77,10 +78,15 @@ def fit(
                 )
             yield loss, len(ids)
 
-    def outputs(part: str) -> tuple[Tensor, Tensor]:
+    @cache
+    def held_out(part: str) -> tuple[Tensor, Tensor, Dataset]:
         ids = getattr(split, part)
         share = own_share(costs[ids])
-        found = _outputs(model, prepared[ids[share]], max(batch_size, _EVALUATION_BATCH))
+        return ids, share, prepared[ids[share]]
+
+    def outputs(part: str) -> tuple[Tensor, Tensor]:
+        ids, share, own = held_out(part)
+        found = _outputs(model, own, max(batch_size, _EVALUATION_BATCH))
         return gathered(found, share, len(ids)).cpu(), y[ids]
 
     def identity() -> dict[str, Any]:

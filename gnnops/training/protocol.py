@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 from gnnops.data import Dataset
+from gnnops.training.checkpoint import data_digest
 from gnnops.training.entries import Entry
 from gnnops.training.links import link_split
 from gnnops.training.splits import Split, checked, default_kind, has_split, has_target, make_splits
@@ -33,14 +35,18 @@ class Protocol:
         if split is None or isinstance(split, str):
             kind = split or default_kind(data, folds, **shares)
             name = f"{kind} split" if folds is None else f"{folds} {kind} folds"
-            return Protocol(
-                data, task, name, lambda seed, _: make_splits(data, kind, folds, seed, **shares)
-            )
+            # Every model asks for the same ones, and scaffolds take seconds to find.
+            for_seed = cache(lambda seed: make_splits(data, kind, folds, seed, **shares))
+            return Protocol(data, task, name, lambda seed, _: for_seed(seed))
         if folds is not None or shares:
             raise ValueError("a list of splits takes neither folds nor shares")
         own = [split] if isinstance(split, Split) else list(split)
         own = [checked(one, len(targets_of(data))) for one in own]
         return Protocol(data, task, f"{len(own)} given split(s)", lambda *_: own)
+
+    @cached_property
+    def digest(self) -> str:
+        return data_digest(self.data)
 
     def notes(self, first: Any) -> Iterator[str]:
         """What a reader of the results should know, given the first split."""

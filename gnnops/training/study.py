@@ -14,7 +14,7 @@ import torch
 from gnnops import models
 from gnnops.nn import layer_correlation
 from gnnops.training import classical, saving, storage
-from gnnops.training.checkpoint import Epoch, identify
+from gnnops.training.checkpoint import Epoch
 from gnnops.training.distributed import from_leader
 from gnnops.training.entries import LOOP, Entry
 from gnnops.training.fit import check_consistency, embed_layers, fit
@@ -82,7 +82,10 @@ class Study:
                 identity = shared | {"seed": own}
                 if self.root is not None:
                     folder = self.root / name / f"run-{number}"
-                    identity |= identify(self.protocol.data, split[-3:])
+                    identity |= {
+                        "data": self.protocol.digest,
+                        "splits": storage.fingerprint(split[-3:]),
+                    }
                 slots.append(Slot(title, split, own, folder, identity))
             yield slots
 
