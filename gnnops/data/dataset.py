@@ -174,12 +174,12 @@ class Dataset:
             raise ValueError(
                 f"{name} must have {rows} rows, one a {level}, not {list(values.shape)}"
             )
-        new = self._copy()
+        new = self._changing(name)
         new._columns[name] = _Column(values.detach().cpu().contiguous(), level)
         return new
 
     def without_field(self, name: str) -> Dataset:
-        new = self._copy()
+        new = self._changing(name)
         new._columns.pop(name, None)
         return new
 
@@ -292,6 +292,13 @@ class Dataset:
         new = copy.copy(self)
         for name in ("_columns", "_steps"):
             setattr(new, name, getattr(self, name).copy())
+        return new
+
+    def _changing(self, name: str) -> Dataset:
+        """A copy in which this field is about to change. Other node attributes are not random."""
+        new = self._copy()
+        if name == "node_attr":
+            new.reading = {k: v for k, v in self.reading.items() if k != "random_features"}
         return new
 
     def _set_schema(self, schema: Schema) -> None:

@@ -33,6 +33,6 @@ def with_random_features(data: Dataset, width: int = 3, seed: int = 0) -> Datase
     """
     if width < 1:
         raise ValueError(f"the width of random features must be at least 1, not {width}")
-    data = data.with_reading(random_features=width, seed=seed)
     generator = torch.Generator().manual_seed(seed)
-    return data.with_node_features(torch.randn(int(data.sizes().sum()), width, generator=generator))
+    values = torch.randn(int(data.sizes().sum()), width, generator=generator)
+    return data.with_node_features(values).with_reading(random_features=width, seed=seed)

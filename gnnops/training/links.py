@@ -66,11 +66,11 @@ def link_split(
     # With no outputs in its schema, a model's head gives a vector for each node.
     schema = dataclasses.replace(data.schema, classes=None, outputs=0)
     messages = Dataset(Graph(edges[:, stays], nodes, whole.ptr), schema, data.name)
-    messages.origin, messages.reading = data.origin, data.reading
     for level, rows in (("node", slice(None)), ("edge", stays)):
         for name in (f"{level}_attr", f"{level}_label"):
             if (values := data.field(name)) is not None:
                 messages = messages.with_field(name, values[rows], level)
+    messages.origin, messages.reading = data.origin, data.reading
     return LinkSplit(messages, *(_pairs(part, nodes) for part in (train, *held, *negatives)))
 
 

@@ -160,3 +160,9 @@ def test_random_features_are_not_learned_by_heart():
     )
     history = trained(data, random_split(data), epochs=40, lr=0.02)[1].history
     assert min(epoch.loss for epoch in history) > 0.5
+
+
+def test_features_that_replace_random_ones_are_trained_on():
+    data = gnnops.data.topological.cycles(60)
+    data = data.with_node_features(data.y[data.whole.batch, None].float())
+    assert trained(data, random_split(data), epochs=10, lr=0.01)[1].history[-1].loss < 0.1
