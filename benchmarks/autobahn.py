@@ -14,7 +14,7 @@ import gnnops
 from benchmarks import graphs
 from benchmarks.harness import Case, Contest, Settings, check_agreement, forward_backward
 from benchmarks.training import patched, plain, trainer
-from gnnops.graph import Plan
+from gnnops.plans.graph import Plan
 from gnnops.structure import Search, Shape
 
 TEMPLATES = {

@@ -82,7 +82,7 @@ def counts(settings: Settings, kind: str, what: str) -> Contest:
     given = as_networkx(graphs.sample(kind, settings, COUNTED[kind]))
     sizes = range(3, 7 if (what, kind) == ("cycles", "molecules") else 5)
     patterns = (
-        gnnops.template.as_templates([f"{what[:-1]}{n}" for n in sizes])
+        gnnops.plans.template.as_templates([f"{what[:-1]}{n}" for n in sizes])
         if what != "overlaps"
         else []
     )

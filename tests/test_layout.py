@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "graph simple pattern template group",
+    "plans",
     "ops",
     "structure data",
     "nn wl transforms plot diagnostics",

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnops._movable import Movable
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 
 
 class Batch(Movable):

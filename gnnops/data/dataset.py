@@ -15,7 +15,7 @@ from gnnops._library import define
 from gnnops.data.batch import Batch
 from gnnops.data.errors import DataError
 from gnnops.data.records import key_of, listing
-from gnnops.graph import Graph, Plan
+from gnnops.plans.graph import Graph, Plan
 
 Vocabulary = Sequence[Hashable]
 _LEVELS = ("graph", "node", "edge")

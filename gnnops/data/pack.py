@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnops.data.columns import Column, positions, sorted_values
 from gnnops.data.dataset import Dataset, Schema, Vocabulary
 from gnnops.data.errors import DataError
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 
 
 class Codes(NamedTuple):

@@ -14,7 +14,7 @@ from gnnops.data.pack import Codes, pack
 from gnnops.data.request import Request
 from gnnops.data.roles import with_origin
 from gnnops.data.targets import array_targets, with_targets
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 
 _MOST_CODES = 1 << 20
 _MASKS = ("train_mask", "val_mask", "test_mask")

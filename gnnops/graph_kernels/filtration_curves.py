@@ -13,9 +13,9 @@ from torch import Tensor
 
 from gnnops._limits import require_memory
 from gnnops.data import Dataset, load
-from gnnops.graph import Graph
 from gnnops.ops.persistence import persistence
-from gnnops.simple import distinct_edges, undirected_simple
+from gnnops.plans.graph import Graph
+from gnnops.plans.simple import distinct_edges, undirected_simple
 from gnnops.structure.edge_weights import heat_signature, larger_degree, ricci_curvature
 from gnnops.wl.labelled import labels_of
 

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gnnops.data import Dataset, join, load
-from gnnops.graph import Graph
 from gnnops.ops.persistence import persistence
-from gnnops.simple import undirected_simple
+from gnnops.plans.graph import Graph
+from gnnops.plans.simple import undirected_simple
 from gnnops.wl import refine
 
 Array = NDArray[Any]

@@ -9,9 +9,9 @@ from gnnops._backends import native
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.models.base import Network
 from gnnops.nn import AutobahnLayer
+from gnnops.plans.template import as_templates
 from gnnops.structure.neurons import Neurons, Shape
 from gnnops.structure.search import Labels, Search
-from gnnops.template import as_templates
 
 
 class _Finder:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.graph import Graph
 from gnnops.models.base import Network
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
 from gnnops.ops.aggregate import gather
 from gnnops.ops.scatter import pool
+from gnnops.plans.graph import Graph
 from gnnops.structure import EgoNets, closed_walks, ego_sizes
 
 

@@ -13,9 +13,9 @@ from gnnops.data.labels import label_digests
 from gnnops.models.gin import GIN
 from gnnops.nn import Encoder, Linear
 from gnnops.nn.graphsnn import GraphSNNConv
+from gnnops.plans.template import as_templates
 from gnnops.structure.balls import ball_forms, digest, form_digests, renewed
 from gnnops.structure.counts import connected_patterns, orbit_columns
-from gnnops.template import as_templates
 
 
 class _WithFeature(GIN):

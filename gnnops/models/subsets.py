@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.graph import Graph
 from gnnops.models.base import Network
 from gnnops.nn import MLP, BatchNorm, Linear
 from gnnops.nn.checkpoint import checkpointed
 from gnnops.ops.aggregate import aggregate, reduce_over
 from gnnops.ops.scatter import pool
-from gnnops.simple import undirected_simple
+from gnnops.plans.graph import Graph
+from gnnops.plans.simple import undirected_simple
 from gnnops.structure.subsets import Subsets, edges_to_pairs
 
 

@@ -10,10 +10,10 @@ from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
 from gnnops import nn
-from gnnops.graph import Graph
 from gnnops.nn.gated import is_sigmoid
 from gnnops.nn.pna import SCALERS
 from gnnops.ops.linear import linear
+from gnnops.plans.graph import Graph
 
 _REDUCTIONS = {
     pyg.SumAggregation: "sum",

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops.graph import Graph
 from gnnops.nn.conv import (
     Channels,
     Conv,
@@ -26,6 +25,7 @@ from gnnops.ops._reductions import reduction
 from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
 from gnnops.ops.linear import linear
 from gnnops.ops.scatter import scatter
+from gnnops.plans.graph import Graph
 
 
 class _Attention(Conv):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from gnnops.group import AutomorphismGroup
 from gnnops.nn.constant import Constant
 from gnnops.nn.dense import MLP, BatchNorm
 from gnnops.ops.gathered import gathered_matmul
 from gnnops.ops.group_conv import Support, group_conv, support_rows
-from gnnops.pattern import Pattern
+from gnnops.plans.group import AutomorphismGroup
+from gnnops.plans.pattern import Pattern
 from gnnops.structure.neurons import Neurons, Shape
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_compiling
 
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 Channels = int | tuple[int, int]

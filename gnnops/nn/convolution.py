@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops.graph import Graph
 from gnnops.nn.conv import Channels, Conv, Features, Size, new_bias, pair, plus, sides
 from gnnops.nn.dense import new_linear
 from gnnops.ops._dtypes import accumulator
@@ -13,6 +12,7 @@ from gnnops.ops._reductions import SUM, reduction
 from gnnops.ops.aggregate import aggregate
 from gnnops.ops.gcn import gcn_aggregate
 from gnnops.ops.statistics import encode, multi_aggregate
+from gnnops.plans.graph import Graph
 
 
 class GCNConv(Conv):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from gnnops.graph import Graph
 from gnnops.nn.conv import (
     Channels,
     Conv,
@@ -20,6 +19,7 @@ from gnnops.nn.conv import (
 from gnnops.nn.dense import new_linear
 from gnnops.ops.gated import gated_sum
 from gnnops.ops.linear import linear
+from gnnops.plans.graph import Graph
 
 
 def is_sigmoid(act: object) -> bool:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from gnnops.graph import Graph
 from gnnops.nn.conv import Conv, Features, Size, sides
 from gnnops.nn.dense import new_linear
 from gnnops.ops.aggregate import aggregate
+from gnnops.plans.graph import Graph
 
 
 class _GINBase(Conv):

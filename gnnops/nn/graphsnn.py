@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from gnnops.graph import Graph
 from gnnops.nn.attention import GATConv
 from gnnops.nn.dense import MLP, BatchNorm
 from gnnops.ops.aggregate import aggregate
+from gnnops.plans.graph import Graph
 
 
 class GraphSNNConv(nn.Module):

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn import Module
 
-from gnnops.graph import Graph
 from gnnops.nn.dense import Linear
 from gnnops.ops.marked import dropped_aggregate, marked_aggregate
 from gnnops.ops.runs import RunSpace
+from gnnops.plans.graph import Graph
 
 Runs = Graph | RunSpace | Tensor
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops.graph import Graph, plan_groups
 from gnnops.nn.conv import Conv, check_edge_attr, plus, sides
 from gnnops.nn.dense import Linear, new_linear
 from gnnops.ops._dtypes import accumulator
@@ -14,6 +13,7 @@ from gnnops.ops._edges import at_sources, at_targets, by_target
 from gnnops.ops.aggregate import reduce_over
 from gnnops.ops.linear import linear
 from gnnops.ops.statistics import encode, multi_aggregate
+from gnnops.plans.graph import Graph, plan_groups
 
 # Each takes the degrees, and the module that holds their averages over the training set.
 SCALERS: dict[str, Callable[[Tensor, Any], Tensor]] = {

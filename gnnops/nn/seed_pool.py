@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from gnnops.graph import Graph, plan_groups
 from gnnops.nn.dense import Linear
 from gnnops.ops.attention import dot_attention
+from gnnops.plans.graph import Graph, plan_groups
 
 
 class _Block(nn.Module):

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnops.graph import Graph
 from gnnops.nn.dense import MLP, BatchNorm, Linear
 from gnnops.nn.gin import GINConv
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.linear import linear
 from gnnops.ops.persistence import persistence
 from gnnops.ops.scatter import pool, unpool
+from gnnops.plans.graph import Graph
 
 
 class RationalHat(nn.Module):

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from gnnops.graph import Plan, plan_groups
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import Plan, plan_groups
 
 
 def by_target(plan: Plan) -> Plan:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, plan_groups, plan_own_index
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_pair, per_row
 from gnnops.ops._reductions import MAX, MEAN, reduction
 from gnnops.ops._replay import replay_gradients
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, plan_groups, plan_own_index
 
 
 def aggregate(

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph, plan_own_index
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_all
 from gnnops.ops._optional import fake_gradients, in_place_of
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph, plan_own_index
 
 
 class Attended(NamedTuple):

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator, autocast_all
 from gnnops.ops._edges import at_sources, at_targets, by_target
 from gnnops.ops._optional import fake_gradients, in_place_of
 from gnnops.ops._replay import replay_gradients
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 
 
 def gated_sum(

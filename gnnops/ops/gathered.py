@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnops._library import define_differentiable, use_triton
 from gnnops.ops._dtypes import accumulator, autocast_product, require_alike
-from gnnops.pattern import Pattern
+from gnnops.plans.pattern import Pattern
 
 
 def gathered_matmul(x: Tensor, weight: Tensor, pattern: Pattern) -> Tensor:

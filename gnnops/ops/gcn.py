@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator, as_weight
 from gnnops.ops._edges import at_sources, by_target
 from gnnops.ops.aggregate import aggregate, gather, reduce_over
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 
 
 def gcn_aggregate(

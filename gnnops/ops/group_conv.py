@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gnnops.group import AutomorphismGroup
 from gnnops.ops.gathered import checked_operands, mix, product, widened
+from gnnops.plans.group import AutomorphismGroup
 
 Support = Sequence[int] | Tensor | None
 

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops._reductions import MAX
 from gnnops.ops._replay import replay_gradients
 from gnnops.ops.aggregate import _aggregate, gather, message_arguments
 from gnnops.ops.runs import RunSpace
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 
 
 def marked_aggregate(

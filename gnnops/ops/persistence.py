@@ -7,8 +7,8 @@ from torch import Tensor
 
 from gnnops._library import define, define_differentiable
 from gnnops._movable import register_tuple
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator, autocast_pair, require_alike
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 
 _TIE_ROUNDINGS = 64  # how far a few layers' sums drift apart with the order of their terms
 

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from gnnops._limits import require_memory
 from gnnops._movable import Movable
-from gnnops.graph import Graph, Plan, plan_groups
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.aggregate import reduce_over
-from gnnops.simple import require_square
+from gnnops.plans.graph import Graph, Plan, plan_groups
+from gnnops.plans.simple import require_square
 
 _MAX_ROWS = 2**31 - 2
 

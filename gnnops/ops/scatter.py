@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from gnnops.graph import Graph, Plan, plan_groups, plan_index, require_graph
 from gnnops.ops._dtypes import per_row
 from gnnops.ops._reductions import MEAN, reduction
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import Graph, Plan, plan_groups, plan_index, require_graph
 
 
 def scatter(

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 from gnnops.ops._dtypes import accumulator, autocast_all
 from gnnops.ops._edges import at_sources, at_targets, by_target
 from gnnops.ops._optional import fake_gradients, in_place_of
 from gnnops.ops._replay import replay_gradients
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
 
 STATISTICS = ("sum", "mean", "max", "min", "var", "std")  # `Places` in csrc/statistics
 _LEAST_VARIANCE = 1e-5

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define, define_differentiable
-from gnnops.graph import PLAN_SCHEMA, Graph, Plan
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops._reductions import is_mean
 from gnnops.ops._replay import replay_gradients
 from gnnops.ops.aggregate import aggregate, gather, message_arguments
 from gnnops.ops.tuple_space import SPACE_SCHEMA, TupleSpace, save_linear
+from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan
 
 _SCOPES = {"local": 0, "nonlocal": 1, "all": 2}
 

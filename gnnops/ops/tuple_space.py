@@ -14,11 +14,11 @@ from torch import Tensor
 from gnnops._library import define_differentiable
 from gnnops._limits import require_memory
 from gnnops._movable import Movable
-from gnnops.graph import Graph, plan_index
 from gnnops.ops._dtypes import integer_labels
 from gnnops.ops._reductions import is_mean
 from gnnops.ops.aggregate import reduce_over
-from gnnops.simple import distinct_edges
+from gnnops.plans.graph import Graph, plan_index
+from gnnops.plans.simple import distinct_edges
 
 SPACE_SCHEMA = "Tensor ptr, Tensor starts, Tensor rows, Tensor short_rows"
 Positions = int | Sequence[int]

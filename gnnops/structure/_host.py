@@ -1,6 +1,6 @@
 """Enumeration runs on the host, wherever the graph is."""
 
-from gnnops.graph import Graph, Plan, require_graph
+from gnnops.plans.graph import Graph, Plan, require_graph
 
 
 def host_plan(graph: Graph) -> Plan:

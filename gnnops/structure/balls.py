@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from gnnops._extras import require
-from gnnops.graph import Graph
 from gnnops.ops._dtypes import integer_labels
-from gnnops.simple import require_simple
+from gnnops.plans.graph import Graph
+from gnnops.plans.simple import require_simple
 from gnnops.structure.ego import EgoNets
 
 

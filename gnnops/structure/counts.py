@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnops.graph import Graph
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import Graph
+from gnnops.plans.template import Template, as_templates
 from gnnops.structure.search import Search
-from gnnops.template import Template, as_templates
 
 
 def _orbits(template: Template, items: list[frozenset[int]]) -> list[int]:

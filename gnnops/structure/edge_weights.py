@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gnnops._extras import require
 from gnnops._limits import require_memory
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 
 _DECIMALS = 9  # what a solver's rounding leaves the same under any numbering
 

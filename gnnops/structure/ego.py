@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnops._library import define
 from gnnops._movable import Movable
-from gnnops.graph import PLAN_SCHEMA, Graph
+from gnnops.plans.graph import PLAN_SCHEMA, Graph
 from gnnops.structure._host import host_plan
 
 

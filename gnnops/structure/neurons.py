@@ -9,11 +9,11 @@ from torch import Tensor
 
 from gnnops._backends import native
 from gnnops._movable import Movable
-from gnnops.graph import Graph, Plan, plan_index
-from gnnops.group import AutomorphismGroup
 from gnnops.ops.aggregate import reduce_over
+from gnnops.plans.graph import Graph, Plan, plan_index
+from gnnops.plans.group import AutomorphismGroup
+from gnnops.plans.template import Template
 from gnnops.structure.search import Search
-from gnnops.template import Template
 
 
 class Shape:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from gnnops._backends import native
-from gnnops.graph import Graph
-from gnnops.group import AutomorphismGroup
 from gnnops.ops._dtypes import integer_labels
-from gnnops.simple import require_square, undirected_simple
-from gnnops.template import Template
+from gnnops.plans.graph import Graph
+from gnnops.plans.group import AutomorphismGroup
+from gnnops.plans.simple import require_square, undirected_simple
+from gnnops.plans.template import Template
 
 _NO_SUCH_LABEL = 2**62
 

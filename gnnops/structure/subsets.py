@@ -7,8 +7,8 @@ from torch import Tensor
 
 from gnnops._library import define
 from gnnops._movable import Movable
-from gnnops.graph import Graph
-from gnnops.simple import undirected_simple
+from gnnops.plans.graph import Graph
+from gnnops.plans.simple import undirected_simple
 
 
 def _fake(offsets: Tensor, neighbours: Tensor, ptr: Tensor, k: int) -> list[Tensor]:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gnnops._library import define
-from gnnops.graph import PLAN_SCHEMA, Graph
+from gnnops.plans.graph import PLAN_SCHEMA, Graph
 from gnnops.structure._host import host_plan
 
 

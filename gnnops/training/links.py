@@ -10,8 +10,8 @@ from torch import Tensor
 
 from gnnops.data import DataError, Dataset
 from gnnops.data.errors import require_one_graph
-from gnnops.graph import Graph
 from gnnops.models import Network
+from gnnops.plans.graph import Graph
 from gnnops.training.checkpoint import identify
 from gnnops.training.loop import Problem, Result
 from gnnops.training.nodes import full_batch_loop, whole_batch

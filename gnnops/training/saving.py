@@ -14,7 +14,7 @@ from gnnops._version import __version__
 from gnnops.data import Schema
 from gnnops.data.files import PathLike
 from gnnops.models import Network
-from gnnops.template import Template
+from gnnops.plans.template import Template
 from gnnops.training import storage
 
 FILE = "model.json"

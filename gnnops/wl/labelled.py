@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnnops._backends import native
 from gnnops.data import Dataset, join, load
-from gnnops.graph import Graph
+from gnnops.plans.graph import Graph
 from gnnops.structure.balls import digest
 
 Colours = NDArray[np.int64]

@@ -13,7 +13,7 @@ import torch
 from gnnops._backends import native
 from gnnops._limits import require_memory
 from gnnops.ops.tuple_space import TupleSpace
-from gnnops.simple import require_simple
+from gnnops.plans.simple import require_simple
 from gnnops.structure.balls import ball_classes
 from gnnops.structure.counts import overlap_counts, subgraph_counts
 from gnnops.wl.labelled import Colours, Labelled

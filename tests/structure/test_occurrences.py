@@ -6,8 +6,8 @@ import torch
 from torch.testing import assert_close
 
 import gnnops
+from gnnops.plans.template import parse_template
 from gnnops.structure import Labels, Neurons, Search, Shape, occurrences
-from gnnops.template import parse_template
 from tests.templates import embeddings, random_template, with_labels
 
 HOSTS = [with_labels(nx.gnp_random_graph(n, 0.5, seed=n), random.Random(n)) for n in (7, 0, 2, 8)]

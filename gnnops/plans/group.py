@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from gnnops._movable import Movable
-from gnnops.pattern import Pattern
-from gnnops.template import Template
+from gnnops.plans.pattern import Pattern
+from gnnops.plans.template import Template
 
 LARGEST_ORDER = 1024
 

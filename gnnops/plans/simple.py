@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gnnops.graph import Graph, require_graph
+from gnnops.plans.graph import Graph, require_graph
 
 
 def require_square(graph: Graph) -> None:

@@ -1,0 +1,1 @@
+"""What ops read: graphs, tuple and run spaces, groups, patterns and templates."""
