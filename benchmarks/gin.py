@@ -80,7 +80,7 @@ def contest(settings: Settings, resident: bool) -> Contest:
         floor=patched(
             train(copy.deepcopy(model), our_batches),
             {
-                "gnnops.nn.gin.aggregate": lambda x, *_, **__: x.clone(),
+                "gnnops.pyg.layers.gin.aggregate": lambda x, *_, **__: x.clone(),
                 "gnnops.models.base.pool": lambda x, graph, *_: x[: graph.num_graphs].clone(),
             },
         ),

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from gnnops import data, nn, structure
 from gnnops._version import __version__
-from gnnops.accelerate import accelerate, acceleration_report
 from gnnops.ops import runs
 from gnnops.ops.aggregate import aggregate, edge_dot
 from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
@@ -22,6 +21,7 @@ from gnnops.ops.tuple_matmul import tuple_matmul
 from gnnops.ops.tuple_space import TupleSpace
 from gnnops.plans.graph import Graph
 from gnnops.plans.group import AutomorphismGroup
+from gnnops.pyg.accelerate import accelerate, acceleration_report
 
 if TYPE_CHECKING:
     from gnnops import models, training, transforms, wl

@@ -1,18 +1,19 @@
 """Layers: parameters, and one or two op calls each."""
 
-from gnnops.nn.attention import GATConv, GATv2Conv, TransformerConv
 from gnnops.nn.autobahn import AutobahnLayer, GroupConv, PathConv
-from gnnops.nn.convolution import GCNConv, GraphConv, SAGEConv
-from gnnops.nn.dense import MLP, BatchNorm, Encoder, Linear
-from gnnops.nn.gated import ResGatedGraphConv
-from gnnops.nn.gin import GINConv, GINEConv
+from gnnops.nn.dense import MLP, BatchNorm, Encoder
 from gnnops.nn.graphsnn import GraphSNNConv
 from gnnops.nn.marked import DropConv, MarkedConv
-from gnnops.nn.pna import PNAConv
 from gnnops.nn.seed_pool import SeedPool
 from gnnops.nn.topology import TOGL, FiltrationReadout
 from gnnops.nn.tuples import CountingTupleConv, PPGNBlock, TupleConv, TupleEncoder
 from gnnops.ops.consistency import consistency_loss, layer_correlation
+from gnnops.pyg.layers.attention import GATConv, GATv2Conv, TransformerConv
+from gnnops.pyg.layers.convolution import GCNConv, GraphConv, SAGEConv
+from gnnops.pyg.layers.gated import ResGatedGraphConv
+from gnnops.pyg.layers.gin import GINConv, GINEConv
+from gnnops.pyg.layers.linear import Linear
+from gnnops.pyg.layers.pna import PNAConv
 
 __all__ = [
     "MLP",

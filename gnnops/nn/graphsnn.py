@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.attention import GATConv
 from gnnops.nn.dense import MLP, BatchNorm
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.attention import GATConv
 
 
 class GraphSNNConv(nn.Module):

@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnops.nn.dense import MLP, BatchNorm, Linear
-from gnnops.nn.gin import GINConv
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.linear import linear
 from gnnops.ops.persistence import persistence
 from gnnops.ops.scatter import pool, unpool
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.gin import GINConv
 
 
 class RationalHat(nn.Module):

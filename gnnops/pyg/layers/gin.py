@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from gnnops.nn.conv import Conv, Features, Size, sides
-from gnnops.nn.dense import new_linear
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.base import Conv, Features, Size, sides
+from gnnops.pyg.layers.linear import new_linear
 
 
 class _GINBase(Conv):

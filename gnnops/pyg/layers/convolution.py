@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops.nn.conv import Channels, Conv, Features, Size, new_bias, pair, plus, sides
-from gnnops.nn.dense import new_linear
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops._reductions import SUM, reduction
 from gnnops.ops.aggregate import aggregate
 from gnnops.ops.gcn import gcn_aggregate
 from gnnops.ops.statistics import encode, multi_aggregate
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.base import Channels, Conv, Features, Size, new_bias, pair, plus, sides
+from gnnops.pyg.layers.linear import new_linear
 
 
 class GCNConv(Conv):

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gnnops
-from gnnops.nn.conv import PLANS
+from gnnops.pyg.layers.base import PLANS
 from tests.graphs import random_edges
 
 

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
-from gnnops import nn
-from gnnops.nn.gated import is_sigmoid
-from gnnops.nn.pna import SCALERS
 from gnnops.ops.linear import linear
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers import attention, convolution, gated, gin, pna
+from gnnops.pyg.layers.gated import is_sigmoid
+from gnnops.pyg.layers.linear import Linear as TorchLinear
+from gnnops.pyg.layers.pna import SCALERS
 
 _REDUCTIONS = {
     pyg.SumAggregation: "sum",
@@ -74,16 +75,16 @@ class Linear(pyg.Linear):  # type: ignore[misc]
 
 
 # By name, for pickle.
-GCNConv = _subclass(pyg.GCNConv, nn.GCNConv)
-SAGEConv = _subclass(pyg.SAGEConv, nn.SAGEConv)
-GraphConv = _subclass(pyg.GraphConv, nn.GraphConv)
-GINConv = _subclass(pyg.GINConv, nn.GINConv)
-GINEConv = _subclass(pyg.GINEConv, nn.GINEConv)
-GATConv = _subclass(pyg.GATConv, nn.GATConv)
-GATv2Conv = _subclass(pyg.GATv2Conv, nn.GATv2Conv)
-TransformerConv = _subclass(pyg.TransformerConv, nn.TransformerConv)
-PNAConv = _subclass(pyg.PNAConv, nn.PNAConv)
-ResGatedGraphConv = _subclass(pyg.ResGatedGraphConv, nn.ResGatedGraphConv)
+GCNConv = _subclass(pyg.GCNConv, convolution.GCNConv)
+SAGEConv = _subclass(pyg.SAGEConv, convolution.SAGEConv)
+GraphConv = _subclass(pyg.GraphConv, convolution.GraphConv)
+GINConv = _subclass(pyg.GINConv, gin.GINConv)
+GINEConv = _subclass(pyg.GINEConv, gin.GINEConv)
+GATConv = _subclass(pyg.GATConv, attention.GATConv)
+GATv2Conv = _subclass(pyg.GATv2Conv, attention.GATv2Conv)
+TransformerConv = _subclass(pyg.TransformerConv, attention.TransformerConv)
+PNAConv = _subclass(pyg.PNAConv, pna.PNAConv)
+ResGatedGraphConv = _subclass(pyg.ResGatedGraphConv, gated.ResGatedGraphConv)
 
 FUSED: dict[Any, type] = {
     fused.__base__: fused
@@ -92,7 +93,7 @@ FUSED: dict[Any, type] = {
         *(GATConv, GATv2Conv, TransformerConv, PNAConv, ResGatedGraphConv),
     )
 }
-_LINEAR = {pyg.Linear: Linear, torch.nn.Linear: nn.Linear}
+_LINEAR = {pyg.Linear: Linear, torch.nn.Linear: TorchLinear}
 
 
 def is_layer(module: torch.nn.Module) -> bool:

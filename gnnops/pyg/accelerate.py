@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import nn
 from torch.compiler import is_compiling
 
-from gnnops.nn.conv import PLANS
+from gnnops.pyg.layers.base import PLANS
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -27,7 +27,7 @@ class Report(NamedTuple):
 
 def acceleration_report(model: nn.Module) -> Report:
     """What `accelerate` changes in `model`, or has changed, and what it leaves."""
-    from gnnops.nn import accelerated  # late, as it imports PyG
+    from gnnops.pyg import accelerated  # late, as it imports PyG
 
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
@@ -48,7 +48,7 @@ def accelerate(model: M, *, verbose: bool = True) -> M:
     `edge_index` once, for all its layers, and keeps nothing afterwards. With `verbose`, the
     `acceleration_report` goes to standard error.
     """
-    from gnnops.nn import accelerated
+    from gnnops.pyg import accelerated
 
     report = acceleration_report(model)
     for name in report.changed:

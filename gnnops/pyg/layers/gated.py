@@ -5,7 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.conv import (
+from gnnops.ops.gated import gated_sum
+from gnnops.ops.linear import linear
+from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.base import (
     Channels,
     Conv,
     Features,
@@ -16,10 +19,7 @@ from gnnops.nn.conv import (
     required,
     sides,
 )
-from gnnops.nn.dense import new_linear
-from gnnops.ops.gated import gated_sum
-from gnnops.ops.linear import linear
-from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.linear import new_linear
 
 
 def is_sigmoid(act: object) -> bool:

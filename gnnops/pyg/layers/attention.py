@@ -8,7 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.conv import (
+from gnnops.ops._reductions import reduction
+from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
+from gnnops.ops.linear import linear
+from gnnops.ops.scatter import scatter
+from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.base import (
     Channels,
     Conv,
     Features,
@@ -20,12 +25,7 @@ from gnnops.nn.conv import (
     required,
     sides,
 )
-from gnnops.nn.dense import new_linear
-from gnnops.ops._reductions import reduction
-from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
-from gnnops.ops.linear import linear
-from gnnops.ops.scatter import scatter
-from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.linear import new_linear
 
 
 class _Attention(Conv):

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.conv import Conv, check_edge_attr, plus, sides
-from gnnops.nn.dense import Linear, new_linear
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops._edges import at_sources, at_targets, by_target
 from gnnops.ops.aggregate import reduce_over
 from gnnops.ops.linear import linear
 from gnnops.ops.statistics import encode, multi_aggregate
 from gnnops.plans.graph import Graph, plan_groups
+from gnnops.pyg.layers.base import Conv, check_edge_attr, plus, sides
+from gnnops.pyg.layers.linear import Linear, new_linear
 
 # Each takes the degrees, and the module that holds their averages over the training set.
 SCALERS: dict[str, Callable[[Tensor, Any], Tensor]] = {

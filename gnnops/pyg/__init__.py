@@ -1,0 +1,1 @@
+"""Layers with PyG's arguments, `accelerate` for PyG's own, and transforms."""
