@@ -1,31 +1,48 @@
-"""Progress on standard error."""
+"""Progress on standard error, in a terminal or a notebook."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-_REWIND = "\r\033[K"
+from importlib import import_module
+from typing import Any
 
 
-@contextmanager
-def progress(
-    shown: bool = True, logged: bool = False, delay: float = 2
-) -> Iterator[Callable[[str], None]]:
-    """Yields a function that shows a line, once the work has taken `delay` seconds.
+def is_watched() -> bool:
+    """Whether a person sees standard error as it is written."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
-    On a terminal, each line replaces the last. Elsewhere they are printed only if `logged`.
+
+class progress:
+    """A context with a bar that estimates the time left, once the work has taken `delay` seconds.
+
+    Where standard error is a file or a pipe, a line is written every half minute instead.
     """
-    terminal, start, dirty = sys.stderr.isatty(), time.monotonic(), False
 
-    def show(line: str) -> None:
-        nonlocal dirty
-        if shown and (terminal or logged) and time.monotonic() >= start + delay:
-            print(_REWIND + line if terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
-            dirty = terminal
+    def __init__(
+        self, total: float | None, what: str, unit: str, *, shown: bool = True, delay: float = 2
+    ) -> None:
+        self._options: dict[str, Any] = {"total": total, "desc": what, "unit": f" {unit}"}
+        self._due = time.monotonic() + delay if shown else float("inf")
+        self._done: float = 0
+        self._bar: Any = None
 
-    try:
-        yield show
-    finally:
-        if dirty:
-            print(_REWIND, end="", file=sys.stderr, flush=True)
+    def __enter__(self) -> "progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def update(self, steps: float = 1, status: str = "") -> None:
+        self._done += steps
+        if self._bar is not None:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(steps)
+        elif time.monotonic() >= self._due:
+            self._bar = import_module("tqdm").tqdm(
+                initial=self._done,
+                postfix=status,
+                leave=False,
+                mininterval=0.1 if is_watched() else 30,
+                maxinterval=60,
+                **self._options,
+            )

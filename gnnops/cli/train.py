@@ -1,11 +1,11 @@
 """Train and test one or more models on the same splits."""
 
 import argparse
+import sys
 from functools import partial
 from typing import Any
 
 from gnnops import data, models, training
-from gnnops._progress import progress
 from gnnops.cli import inputs
 from gnnops.training import distributed, entries, loop, report, splits, tasks
 
@@ -114,15 +114,15 @@ def run(options: argparse.Namespace) -> int:
         leader = distributed.is_leader()
         dataset = distributed.in_turn(read)
         inputs.show_notes(dataset.notes if leader else ())
-        with progress(leader and not options.quiet, logged=not options.json, delay=0) as show:
-            found = training.compare(
-                options.model,
-                dataset,
-                device=device,
-                folder=options.out,
-                progress=show,
-                **chosen,
-            )
+        logged = leader and not (options.quiet or options.json)
+        found = training.compare(
+            options.model,
+            dataset,
+            device=device,
+            folder=options.out,
+            progress=lambda line: print(line, file=sys.stderr, flush=True) if logged else None,
+            **chosen,
+        )
     if leader:
         inputs.show_notes(found.notes[len(dataset.notes) :])
         print(found.to_json() if options.json else found)

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from gnnops import structure
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.data.labels import label_digests
 from gnnops.models.gin import GIN
 from gnnops.nn import Encoder, Linear
 from gnnops.nn.graphsnn import GraphSNNConv
 from gnnops.plans.template import as_templates
 from gnnops.structure.balls import ball_forms, digest, form_digests, renewed
 from gnnops.structure.counts import connected_patterns, orbit_columns
+from gnnops.structure.labels import label_digests
 
 
 class _WithFeature(GIN):

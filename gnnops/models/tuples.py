@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from gnnops._backends import native
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.data.labels import label_digests
 from gnnops.models.base import Network
 from gnnops.nn import BatchNorm, Linear, PPGNBlock, TupleConv, TupleEncoder
 from gnnops.nn.checkpoint import checkpointed
@@ -18,6 +17,7 @@ from gnnops.ops.scatter import pool
 from gnnops.ops.tuple_space import TupleSpace
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import require_simple, undirected_simple
+from gnnops.structure.labels import label_digests
 from gnnops.wl.labelled import Labelled
 from gnnops.wl.methods import Tuples
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gnnops import structure
-from gnnops.data.labels import label_digests
 from gnnops.data.pyg import batch_from_pyg
+from gnnops.structure.labels import label_digests
 
 
 def _extended(data: Any, name: str, values: Tensor) -> Any:

@@ -117,10 +117,10 @@ def compare(
             rows.append(_by_classes(data, method))
         else:
             rounds = []
-            with progress() as show:
-                for number, pair in enumerate(each, 1):
-                    show(f"{method}: pair {number} of {len(each)}")
+            with progress(len(each), method, "pairs") as bar:
+                for pair in each:
                     rounds.append(first_difference(pair, method, len(each) == 1))
+                    bar.update()
             rows.append(Row(method, True, rounds))
     for name, network in (networks or {}).items():
         outputs = _outputs(network, data)

@@ -50,12 +50,12 @@ def states(
     """The method after each round from 0 to `rounds`, or else to the last that splits a colour."""
     if rounds is not None and not (isinstance(rounds, Integral) and rounds >= 0):
         raise ValueError(f"the number of rounds must be an integer from 0, not {rounds!r}")
-    with progress(shown) as show:
+    with progress(rounds, method, "rounds", shown=shown) as bar:
         state, done = parse(method, rounds or 0)(graphs, native.Mode(exact)), 0
         yield state
         while done != rounds and (state.advance() or rounds is not None):
             done += 1
-            show(f"{method}: round {done}")
+            bar.update()
             yield state
 
 

@@ -1,13 +1,13 @@
 """One number for all the categorical features of a node or edge of a batch."""
 
 import hashlib
+from collections.abc import Sequence, Sized
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gnnops.data.batch import Batch
-from gnnops.data.dataset import Schema, Vocabulary
+from gnnops.data import Batch, Schema
 
 
 def label_digests(batch: Batch, schema: Schema | None = None) -> tuple[Tensor, Tensor]:
@@ -26,7 +26,7 @@ def label_digests(batch: Batch, schema: Schema | None = None) -> tuple[Tensor, T
 
 
 def _digest(
-    attr: Tensor | None, codes: Tensor | None, continuous: int, vocabularies: tuple[Vocabulary, ...]
+    attr: Tensor | None, codes: Tensor | None, continuous: int, vocabularies: Sequence[Sized]
 ) -> Tensor | int:
     if codes is None and attr is None:
         return 0
