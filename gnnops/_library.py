@@ -1,84 +1,133 @@
-"""Defines a `torch.ops.gnnops` op from its schema, fake kernel and gradient."""
+"""Defines the `torch.ops.gnnops` ops. `_derivatives.py` adds gradients to this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
 import torch
-from torch import _C, Tensor
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_compiling
-from torch.utils._pytree import tree_leaves
 
 from gnnops._backends import no_kernel
+from gnnops._compat import below_autograd, direct_kernel, may_have_tangents, needs_dispatcher
+from gnnops._schema import Arguments, Schema, arguments
 
 LIBRARY = torch.library.Library("gnnops", "DEF")
 
-Save = Callable[[Any, tuple[Any, ...], Any], None]
-Backward = Callable[..., tuple[Tensor | None, ...]]
+Fake = Callable[[Arguments], Any]
 
 
 def define(schema: str, fake: Callable[..., Any]) -> Callable[..., Any]:
-    """Defines an op with no gradient. The kernel libraries supply its kernels by name."""
-    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    """Defines a simple op that has no derivative. It and `fake` take the arguments in order."""
+    op, kernel = _without_derivatives(Schema(schema), fake)
 
-    def refuse(*args: Any) -> NoReturn:
-        tensors = [arg for arg in tree_leaves(args) if isinstance(arg, Tensor)]
+    def call(*flat: Any) -> Any:
+        return op(*flat) if is_compiling() or needs_dispatcher() else kernel(flat)
+
+    return call
+
+
+def define_named(text: str, fake: Fake) -> Callable[..., Any]:
+    """Defines an op that has no derivative. It takes its arguments as keywords, and those that are
+    not given from the `Arguments` of another call, if that comes first."""
+    schema = Schema(text)
+    op, kernel = _without_derivatives(schema, by_name(schema, fake))
+
+    def call(other: Arguments | None = None, /, **named: Any) -> Any:
+        flat = schema.flatten(named if other is None else other.__dict__ | named)
+        return op(*flat) if is_compiling() or needs_dispatcher() else kernel(flat)
+
+    return call
+
+
+def _without_derivatives(schema: Schema, fake: Callable[..., Any]) -> tuple[Any, Any]:
+    op = register(schema, fake)
+
+    def refuse_derivatives(keys: Any, *flat: Any) -> Any:
+        require_constant(op, flat)
+        return below_autograd(op, keys, flat)
+
+    LIBRARY.impl(op, refuse_derivatives, "Autograd", with_keyset=True)
+    return op, direct_kernel(op)
+
+
+def by_name(schema: Schema, fake: Fake) -> Callable[..., Any]:
+    return lambda *flat: fake(arguments(schema.name_all(flat)))
+
+
+def register(schema: Schema, fake: Callable[..., Any], channels: Collection[str] = ()) -> Any:
+    """The raw op, with all but its derivatives. The kernel libraries supply its kernels by name.
+
+    `channels` names the tensors that may have any trailing axes, which the op treats alike.
+    """
+    name = LIBRARY.define(schema.flat, tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(torch.ops.gnnops, name).default
+
+    def refuse(*flat: Any) -> NoReturn:
+        tensors = list(_tensors(flat))
         if any(tensor.layout != torch.strided for tensor in tensors):
             raise ValueError(f"gnnops.{name} takes dense tensors; call to_dense() first")
         devices = [tensor.device for tensor in tensors]
         raise no_kernel(name, max(devices, key=lambda device: device.type != "cpu"))
 
     LIBRARY.impl(name, refuse, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"gnnops::{name}", fake, lib=LIBRARY)
-    return getattr(torch.ops.gnnops, name).default
+    torch.library.register_fake(op, fake, lib=LIBRARY)
+    foldable = [argument in channels for argument in schema.flat_names]
+    torch.library.register_vmap(op, partial(_batched, op, foldable), lib=LIBRARY)
+    return op
 
 
-def define_differentiable(
-    schema: str, fake: Callable[..., Any], save: Save, backward: Backward, outputs: int = 1
-) -> Callable[..., Any]:
-    """Defines an op whose first `outputs` results have gradients; returns a fast way to call it.
+def _tensors(values: Sequence[Any]) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, list):
+            yield from _tensors(value)
 
-    `save(ctx, inputs, output)` keeps what `backward(ctx, *grads)` needs. `backward` returns the
-    gradients of the leading inputs, so a schema lists differentiable tensors first. Of several
-    `grads`, that of an unused result is None.
-    """
-    op: Any = define(schema, fake)
-    nothing = (None,) * len(op._schema.arguments)
-    several = len(op._schema.returns) > 1
 
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        if several:
-            ctx.mark_non_differentiable(*output[outputs:])
-            ctx.set_materialize_grads(False)
-        save(ctx, inputs, output)
+def split_dual(tensor: Tensor) -> tuple[Tensor, Tensor | None]:
+    """A tensor's value and its tangent. Compiled code enters level 0 without telling Python."""
+    if tensor.is_floating_point() and may_have_tangents():
+        return unpack_dual(tensor, level=0)
+    return tensor, None
 
-    def gradients(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        unused = upstream[0] is None and all(grad is None for grad in upstream[:outputs])
-        grads = () if unused else backward(ctx, *upstream[:outputs])
-        return grads + nothing[len(grads) :]
 
-    torch.library.register_autograd(op, gradients, setup_context=setup_context, lib=LIBRARY)
+def require_constant(op: Any, values: Sequence[Any]) -> None:
+    """Refuses to drop a derivative in silence."""
+    for tensor in _tensors(values):
+        if (tensor.requires_grad and torch.is_grad_enabled()) or split_dual(tensor)[1] is not None:
+            raise RuntimeError(f"{op} has no derivative for one of these inputs; detach it")
 
-    # On a batch of molecules, the Python layers behind register_autograd take longer than the
-    # kernel. Eager calls go straight to the C++ core of a Function made of the same parts.
-    kernel = op._op
 
-    def forward(ctx: Any, *args: Any) -> Any:
-        with _C._AutoDispatchBelowAutograd():
-            output = kernel(*args)
-        setup_context(ctx, args, output)
-        return output
+def _batched(op: Any, foldable: list[bool], info: Any, axes: Any, *flat: Any) -> tuple[Any, Any]:
+    """The rule for vmap: one call with the batch as more channels, or else a call for each item."""
+    given = list(zip(flat, axes, foldable, strict=True))
+    if all(folds or axis is None for _, axis, folds in given):
 
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(gradients)}
-    function = type(op._opname.title().replace("_", ""), (torch.autograd.Function,), methods)
-    apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+        def folded(value: Tensor, axis: int | None) -> Tensor:
+            if axis is None:
+                return value[..., None].expand(*value.shape, info.batch_size)
+            return value.movedim(axis, -1)
 
-    def call(*args: Any) -> Any:
-        if is_compiling() or _C._are_functorch_transforms_active():
-            return op(*args)
-        return apply(*args)
+        found = op(*(folded(v, a) if folds and v is not None else v for v, a, folds in given))
+        if isinstance(found, Tensor):
+            return found, found.dim() - 1
+        # A result with one axis has no channels, so the batch does not change it.
+        return found, tuple(out.dim() - 1 if out.dim() > 1 else None for out in found)
 
-    return call
+    def item(value: Any, axis: Any, i: int) -> Any:
+        if isinstance(axis, list):
+            return [item(*pair, i) for pair in zip(value, axis, strict=True)]
+        return value if axis is None else value.select(axis, i)
+
+    if info.batch_size == 0:
+        raise ValueError(f"{op} cannot be mapped over an empty batch")
+    each = [op(*(item(v, axis, i) for v, axis, _ in given)) for i in range(info.batch_size)]
+    if isinstance(each[0], Tensor):
+        return torch.stack(each), 0
+    return type(each[0])(map(torch.stack, zip(*each, strict=True))), 0
 
 
 TRITON_KERNELS: dict[str, Callable[..., Any]] = {}

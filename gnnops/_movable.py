@@ -1,18 +1,40 @@
 """The base of objects that are a bundle of tensors: plans and batches."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
+
+from gnnops._compat import export_class, export_named_tuple
+from gnnops._moved import old_paths
 
 M = TypeVar("M", bound="Movable")
 
 
+def _allow_loading(cls: Any) -> None:
+    torch.serialization.add_safe_globals([cls, *((cls, path) for path in old_paths(cls))])
+
+
 def register_tuple(cls: Any) -> None:
     """Lets a named tuple of tensors be part of a movable that is saved or exported."""
-    pytree._register_namedtuple(cls, serialized_type_name=f"gnnops.{cls.__name__}")
-    torch.serialization.add_safe_globals([cls])
+    export_named_tuple(cls, f"gnnops.{cls.__name__}")
+    _allow_loading(cls)
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """`value` with `function` applied to each tensor in its movables, tuples, lists and dicts."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, Movable):
+        parts = value._split()[0]
+        return value.of(**{**vars(value), **map_tensors(function, parts)})
+    if isinstance(value, dict):
+        return {key: map_tensors(function, item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        items = [map_tensors(function, item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return value
 
 
 class Movable:
@@ -25,28 +47,19 @@ class Movable:
     _constants: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        def flatten(self: Movable) -> tuple[list[Any], Any]:
-            items, names = keyed(self)
-            return [value for _, value in items], names
-
-        def keyed(self: Movable) -> tuple[list[tuple[Any, Any]], Any]:
-            state = vars(self)
-            names = [n for n in sorted(state) if n not in cls._constants and state[n] is not None]
-            fixed = [[name, state[name]] for name in sorted(state) if name not in names]
-            return [(pytree.GetAttrKey(name), state[name]) for name in names], [names, fixed]
-
-        def unflatten(values: Any, context: Any) -> Movable:
+        def join(values: Any, context: Any) -> Movable:
             names, fixed = context
             return cls.of(**dict(zip(names, values, strict=True)), **dict(fixed))
 
-        pytree.register_pytree_node(
-            cls,
-            flatten,
-            unflatten,
-            flatten_with_keys_fn=keyed,
-            serialized_type_name=f"gnnops.{cls.__name__}",
-        )
-        torch.serialization.add_safe_globals([cls])
+        export_class(cls, f"gnnops.{cls.__name__}", cls._split, join)
+        _allow_loading(cls)
+
+    def _split(self) -> tuple[dict[str, Any], Any]:
+        """The attributes that hold tensors; and their names, with all the other attributes."""
+        state = vars(self)
+        names = [n for n in sorted(state) if n not in self._constants and state[n] is not None]
+        fixed = [[name, state[name]] for name in sorted(state) if name not in names]
+        return {name: state[name] for name in names}, [names, fixed]
 
     @classmethod
     def of(cls: type[M], **attributes: Any) -> M:
@@ -59,7 +72,7 @@ class Movable:
     def to(self: M, device: torch.device | str | int, non_blocking: bool = False) -> M:
         """The same object on `device`."""
         target = torch.device(device)
-        return pytree.tree_map_only(Tensor, lambda t: t.to(target, non_blocking=non_blocking), self)
+        return map_tensors(lambda t: t.to(target, non_blocking=non_blocking), self)
 
     def pin_memory(self: M) -> M:
-        return pytree.tree_map_only(Tensor, Tensor.pin_memory, self)
+        return map_tensors(Tensor.pin_memory, self)

@@ -21,6 +21,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "huge: needs most of a GPU's memory to itself")
+    config.addinivalue_line("markers", "gpu: needs a GPU, and is deselected without one")
     if hasattr(config, "workerinput"):  # other workers have the other cores
         torch.set_num_threads(1)
         os.environ["OMP_NUM_THREADS"] = "1"
@@ -31,6 +32,17 @@ def pytest_configure(config):
                 LIBRARY.impl(name, kernel, "CPU", allow_override=True)
         elif library:
             torch.ops.load_library(library)
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that take the fixture `gpu`, so that the skips left mean something."""
+    for item in items:
+        if "gpu" in getattr(item, "fixturenames", ()):
+            item.add_marker("gpu")
+    if not torch.cuda.is_available():
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +58,4 @@ def device(request):
 
 @pytest.fixture
 def gpu():
-    if not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
     return torch.device("cuda")

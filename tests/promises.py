@@ -17,6 +17,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tests.transforms import FIRST_ORDER_BACKWARD, PLAIN, TRANSFORMS
+
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 TOLERANCE = dict(zip(DTYPES, [1e-11, 2e-5, 2e-3, 1.6e-2], strict=True))
 # Below one SIMD vector, whole and broken tiles, and both kinds of GPU load.
@@ -192,6 +194,29 @@ class Promises:
             replayed = with_gradients(cast.run, cast.inputs, create_graph=True)
             assert_agree(replayed, with_gradients(cast.run, cast.inputs), dtype)
 
+    transforms_refused: ClassVar[bool] = False
+    """Whether the op answers forward mode and torch.func.grad with an error."""
+
+    @pytest.mark.parametrize("transform", TRANSFORMS, ids=lambda transform: transform.__name__)
+    def test_transform_is_right_or_refused(self, variant, transform, device):
+        case = self.case(1, 2, **variant)
+        moved = case.on(device)
+
+        def applied(function, inputs, transform=transform):
+            def flat(*tensors):
+                outputs = tree_leaves(function(**dict(zip(inputs, tensors, strict=True))))
+                return torch.cat([out.flatten() for out in outputs])
+
+            return tree_leaves(transform(flat, tuple(inputs.values())))
+
+        if self.transforms_refused and transform not in FIRST_ORDER_BACKWARD:
+            with pytest.raises(RuntimeError, match="gnnops"):
+                applied(moved.run, moved.inputs)
+            return
+        expected = applied(case.reference, case.inputs, PLAIN.get(transform, transform))
+        for ours, theirs in zip(applied(moved.run, moved.inputs), expected, strict=True):
+            assert_close(ours.cpu(), theirs, rtol=1e-8, atol=1e-8)
+
     def test_each_gradient_alone(self, variant, device):
         case = self.case(1, 4, **variant).on(device)
         for name, value in case.inputs.items():
@@ -294,9 +319,7 @@ class Promises:
             tracked = not op.__name__.split(".")[0].endswith("_backward")
             args = tree_map_only(
                 torch.Tensor,
-                lambda t, on=tracked: (
-                    t.detach().clone().requires_grad_(on and t.is_floating_point())
-                ),
+                lambda t, on=tracked: t.detach().clone().requires_grad_(on and t.requires_grad),
                 args,
             )
             torch.library.opcheck(op, args)

@@ -21,18 +21,18 @@ struct Statistics {
   template <class L>
   GNNOPS_INLINE void finish(const L& lanes, const Moments<L>& state) const {
     lanes.store(mean, 0, state.mean);
-    lanes.store(variance, 0, state.squares / Acc<T>(state.count > 1 ? state.count - 1 : 1));
+    lanes.store(variance, 0, state.squares / Acc<T>(state.count > 1 ? state.count : 1));
   }
 };
 
 template <class Scalar>
 struct InverseDeviation {
   const Scalar* variance;
-  Scalar biased, eps;
+  Scalar eps;
   Scalar* out;
 
   GNNOPS_INLINE void operator()(int64_t i) const {
-    out[i] = 1 / std::sqrt(variance[i] * biased + eps);
+    out[i] = 1 / std::sqrt(variance[i] + eps);
   }
 };
 
@@ -46,8 +46,7 @@ struct Normalise {
   Normalise(Context& context, const BatchNorm& op)
       : x(op.x), weight(op.weight), bias(op.bias), mean(op.mean), rectify(op.relu) {
     auto* out = context.scratch<Acc<T>>(op.width);
-    const auto biased = Acc<T>(op.rows > 0 ? (op.rows - 1.0) / op.rows : 0);
-    for_each(context, op.width, InverseDeviation<Acc<T>>{op.variance, biased, Acc<T>(op.eps), out});
+    for_each(context, op.width, InverseDeviation<Acc<T>>{op.variance, Acc<T>(op.eps), out});
     inverse = out;
   }
 

@@ -11,7 +11,7 @@ struct BatchNorm {
   Dtype dtype;
   int64_t rows, width;
   Data x, weight, bias;
-  Data mean, variance;  // of the batch, the variance unbiased; the forward pass writes them
+  Data mean, variance;  // of the batch, the variance biased; the forward pass writes them
   double eps;
   bool relu;
 };

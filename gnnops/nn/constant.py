@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
+
+from gnnops._movable import map_tensors
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ class Constant(nn.Module, Generic[T]):
         self.value = value
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Constant[T]":
-        self.value = pytree.tree_map_only(Tensor, lambda t: t.to(fn(t).device), self.value)
+        self.value = map_tensors(lambda t: t.to(fn(t).device), self.value)
         return self
 
     def forward(self) -> T:

@@ -17,8 +17,9 @@ from gnnops.pyg.layers.linear import Linear as Linear
 class BatchNorm(nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d` over [N, C], with its checkpoint keys and an optional fused ReLU.
 
-    A batch of one row has no variance, so it is normalised by the running statistics. With
-    `synchronised` set, a training batch is the rows of all processes.
+    Unlike PyTorch's, `running_var` follows the biased variance, which is the one that training
+    divides by. A batch of one row has no variance, so it is normalised by the running statistics.
+    With `synchronised` set, a training batch is the rows of all processes.
     """
 
     synchronised = False
@@ -53,8 +54,7 @@ class BatchNorm(nn.BatchNorm1d):
         count, mean, variance = moments(wide)
         enough = count > 1
         with torch.no_grad():
-            unbiased = variance * count / (count - 1).clamp(min=1)
-            for running, found in ((self.running_mean, mean), (self.running_var, unbiased)):
+            for running, found in ((self.running_mean, mean), (self.running_var, variance)):
                 running.add_((found - running) * self.momentum * enough)
             self.num_batches_tracked.add_(enough)
         mean = torch.where(enough, mean, self.running_mean).to(wide.dtype)

@@ -2,13 +2,8 @@
 
 from torch import Tensor
 
-from gnnops.ops.aggregate import reduce_over
-from gnnops.plans.graph import Plan, plan_groups
-
-
-def by_target(plan: Plan) -> Plan:
-    """The plan that takes each edge, as a row of a table, to its target."""
-    return plan_groups(plan.in_offsets, plan.transposed().sources(), plan.in_edges)
+from gnnops.ops.aggregate import by_target, reduce_over
+from gnnops.plans.graph import Plan
 
 
 def at_targets(x: Tensor, plan: Plan) -> Tensor:

@@ -4,6 +4,7 @@ No schema has a string: the stable ABI's headers leak a copy of each one, on eve
 """
 
 SUM, MEAN, MAX, MIN = range(4)
+NAMES = ("sum", "mean", "max", "min")
 _CODES = {"sum": SUM, "add": SUM, "mean": MEAN, "max": MAX, "amax": MAX, "min": MIN, "amin": MIN}
 
 

@@ -3,13 +3,16 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_pair, per_row
-from gnnops.ops._reductions import MAX, MEAN, reduction
-from gnnops.ops._replay import replay_gradients
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, plan_groups, plan_own_index
+from gnnops.ops._optional import message_gradients
+from gnnops.ops._reductions import MAX, MEAN, NAMES, reduction
+from gnnops.plans.graph import Graph, Plan, plan_groups, plan_own_index
 
 
 def aggregate(
@@ -42,35 +45,45 @@ def aggregate(
     Returns:
         [targets, ...], in the dtype of `x`.
     """
-    x, edge_weight, edge_attr, options = message_arguments(
-        x, edge_weight, edge_attr, reduce, combine, activation
-    )
-    plan = (graph if isinstance(graph, Graph) else Graph(graph, x.size(0))).plan
+    named = message_arguments(x, edge_weight, edge_attr, combine, activation)
     if isinstance(self_weight, Tensor):
-        self_weight = as_weight(self_weight, x)
+        self_weight = as_weight(self_weight, named["x"])
     elif self_weight is not None:
-        self_weight = x.new_full((1,), self_weight, dtype=accumulator(x.dtype))
-    return _aggregate(x, edge_weight, edge_attr, self_weight, *plan, *options)[0]
+        self_weight = x.new_full((1,), self_weight, dtype=accumulator(named["x"].dtype))
+    plan = (graph if isinstance(graph, Graph) else Graph(graph, x.size(0))).plan
+    return _aggregate(**named, self_weight=self_weight, plan=plan, reduce=reduction(reduce))[0]
 
 
 def message_arguments(
-    x: Tensor,
-    weight: Tensor | None,
-    attr: Tensor | None,
-    reduce: str,
-    combine: str,
-    activation: str | None,
-) -> tuple[Tensor, Tensor | None, Tensor | None, tuple[int, bool, bool]]:
-    """The tensors in the dtypes that the kernels take, and the options as their codes."""
+    x: Tensor, weight: Tensor | None, attr: Tensor | None, combine: str, activation: str | None
+) -> dict[str, Any]:
+    """The arguments that make a message, by their names in a schema and in the kernels' dtypes."""
     if combine not in ("add", "mul"):
         raise ValueError(f"combine must be 'add' or 'mul', not {combine!r}")
     if activation not in (None, "relu"):
         raise ValueError(f"activation must be None or 'relu', not {activation!r}")
     if attr is not None:
         x, attr = autocast_pair(x, attr)
-    if weight is not None:
-        weight = as_weight(weight, x)
-    return x, weight, attr, (reduction(reduce), combine == "mul", activation is not None)
+    return {
+        "x": x,
+        "edge_weight": None if weight is None else as_weight(weight, x),
+        "edge_attr": attr,
+        "multiply": combine == "mul",
+        "relu": activation is not None,
+    }
+
+
+def aggregate_copies(a: Arguments, x: Tensor, graph: Graph, edges: Tensor, reduce: str) -> Tensor:
+    """Aggregates the message that `a` describes on `graph`, whose edge e copies edges[e]."""
+    return aggregate(
+        x,
+        graph,
+        reduce,
+        edge_weight=None if a.edge_weight is None else gather(a.edge_weight, edges),
+        edge_attr=None if a.edge_attr is None else gather(a.edge_attr, edges),
+        combine="mul" if a.multiply else "add",
+        activation="relu" if a.relu else None,
+    )
 
 
 def edge_dot(source: Tensor, target: Tensor, graph: Graph | Tensor) -> Tensor:
@@ -81,12 +94,21 @@ def edge_dot(source: Tensor, target: Tensor, graph: Graph | Tensor) -> Tensor:
     source, target = autocast_pair(source, target)
     if not isinstance(graph, Graph):
         graph = Graph(graph, (source.size(0), target.size(0)))
-    return _edge_dot(source, target, *graph.plan).to(source.dtype)
+    return _edge_dot(source=source, target=target, plan=graph.plan).to(source.dtype)
 
 
 def reduce_over(x: Tensor, plan: Plan, reduce: str = "sum", weight: Tensor | None = None) -> Tensor:
     """`aggregate` on a bare plan."""
-    return _aggregate(x, weight, None, None, *plan, reduction(reduce), False, False)[0]
+    return _aggregate(
+        x=x,
+        edge_weight=weight,
+        edge_attr=None,
+        self_weight=None,
+        plan=plan,
+        reduce=reduction(reduce),
+        multiply=False,
+        relu=False,
+    )[0]
 
 
 def gather(x: Tensor, index: Tensor) -> Tensor:
@@ -94,135 +116,131 @@ def gather(x: Tensor, index: Tensor) -> Tensor:
     return reduce_over(x, plan_own_index(index, x.size(0)).transposed())
 
 
-def _fake_aggregate(x: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
-    shape = (Plan(*args[3:9]).in_offsets.size(0) - 1, *x.shape[1:])
-    return x.new_empty(shape), x.new_empty(shape if args[9] >= MAX else 0, dtype=torch.int32)
+def _fake(a: Arguments) -> tuple[Tensor, Tensor]:
+    shape = (a.plan.num_targets, *a.x.shape[1:])
+    return a.x.new_empty(shape), a.x.new_empty(shape if a.reduce >= MAX else 0, dtype=torch.int32)
 
 
-def _fake_aggregate_backward(grad: Tensor, *args: Any) -> list[Tensor]:
-    plan, (for_weight, for_attr) = Plan(*args[5:11]), args[-2:]
-    edges = plan.in_edges.size(0)
-    grads = [grad.new_empty(plan.out_offsets.size(0) - 1, *grad.shape[1:])]
-    if for_weight:
+def _fake_backward(a: Arguments) -> list[Tensor]:
+    grad, edges = a.grad, a.plan.num_edges
+    grads = [grad.new_empty(a.plan.num_sources, *grad.shape[1:])]
+    if a.for_weight:
         grads.append(grad.new_empty(edges, dtype=accumulator(grad.dtype)))
-    if for_attr:
+    if a.for_attr:
         grads.append(grad.new_empty(edges, *grad.shape[1:]))
     return grads
 
 
-def _save_aggregate(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    x, weight, attr, self_weight = inputs[:4]
-    ctx.plan = inputs[4:10]
-    ctx.options = reduce, _, relu = inputs[10:]
-    if not (relu or attr is not None or True in ctx.needs_input_grad[1:4]):
-        x = None
-    ctx.save_for_backward(x, weight, attr, self_weight, output[1] if reduce >= MAX else None)
+def _keep(a: Arguments, output: tuple[Tensor, Tensor]) -> Tensors:
+    reads_x = a.relu or a.edge_attr is not None or not a.needed <= {"x"}
+    return {
+        "x": a.x if reads_x else None,
+        "edge_weight": a.edge_weight,
+        "edge_attr": a.edge_attr,
+        "self_weight": a.self_weight,
+        "winner": output[1] if a.reduce >= MAX else None,
+    }
 
 
-def _aggregate_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    saved = x, _, _, self_weight, _ = ctx.saved_tensors
-    _, for_weight, for_attr, for_self = ctx.needs_input_grad[:4]
-    if torch.is_grad_enabled():
-        grads = _differentiable_gradients(ctx, saved, grad)
-    else:
-        found = _aggregate_backward(grad, *saved, *ctx.plan, *ctx.options, for_weight, for_attr)
-        grads = found[0], found[1] if for_weight else None, found[-1] if for_attr else None
-    return *grads, _self_weight_gradient(x, grad, self_weight) if for_self else None
+def _is_sparse_product(a: Arguments) -> bool:
+    return a.reduce < MAX and not a.relu and a.edge_attr is None and a.self_weight is None
+
+
+def _gradients(a: Arguments, grad: Tensor) -> Tensors:
+    for_weight, for_attr = "edge_weight" in a.needed, "edge_attr" in a.needed
+    if not a.fused:  # only a sparse product comes here
+        if a.reduce == MEAN:
+            grad = (grad / per_row(a.plan.in_degree().clamp(min=1).double(), grad)).to(grad.dtype)
+        return {
+            "x": reduce_over(grad, a.plan.transposed(), weight=a.edge_weight),
+            "edge_weight": _edge_dot(source=a.x, target=grad, plan=a.plan) if for_weight else None,
+        }
+    grads = _backward(a, grad=grad, for_weight=for_weight, for_attr=for_attr)
+    found = message_gradients(for_weight, for_attr, grads)
+    if "self_weight" in a.needed:
+        found["self_weight"] = _self_weight_gradient(a.x, grad, a.self_weight)
+    return found
 
 
 def _self_weight_gradient(x: Tensor, grad: Tensor, self_weight: Tensor) -> Tensor:
     steps = torch.arange(x.size(0) + 1, dtype=torch.int32, device=x.device)
-    dots = _edge_dot(x, grad, *plan_groups(steps, steps[:-1]))
+    dots = _edge_dot(source=x, target=grad, plan=plan_groups(steps, steps[:-1]))
     if self_weight.numel() == 1:  # not torch.sum, whose bits depend on the thread count
         ends = torch.stack([steps[0], steps[-1]])
         dots = reduce_over(dots, plan_groups(ends, steps.new_zeros(x.size(0))))
     return dots.view_as(self_weight)
 
 
-def _differentiable_gradients(
-    ctx: Any, saved: tuple[Any, ...], grad: Tensor
-) -> tuple[Tensor | None, ...]:
-    """The gradients of x, edge_weight and edge_attr, from ops that have gradients themselves."""
-    x, weight, attr, self_weight, winner = saved
-    plan, (reduce, multiply, relu) = Plan(*ctx.plan), ctx.options
-    share = grad
-    if reduce == MEAN:
-        share = (grad / per_row(plan.in_degree().clamp(min=1).double(), grad)).to(grad.dtype)
-
-    def message(x: Tensor, attr: Tensor | None) -> Tensor:
-        if attr is not None:
-            x = x * attr if multiply else x + attr
-        return x.relu() if relu else x
-
-    def summed(x: Tensor, weight: Tensor | None, attr: Tensor | None) -> Tensor:
-        if attr is None:
-            return reduce_over(message(x, None), plan, weight=weight)
-        # The one case with a value for each edge and channel, as edge_attr itself has.
-        by_target = plan_groups(plan.in_offsets, plan.transposed().sources(), plan.in_edges)
-        return reduce_over(message(gather(x, plan.sources()), attr), by_target, weight=weight)
-
-    def selected(x: Tensor, weight: Tensor | None, attr: Tensor | None) -> Tensor:
-        won = (winner.flatten() >= 0).nonzero().flatten()
-        width = winner.shape[1:].numel()
-        edge, channel = winner.flatten()[won].long(), won % max(width, 1)
-        value = message(
-            gather(x.flatten(), plan.sources()[edge].long() * width + channel),
-            None if attr is None else gather(attr.flatten(), edge * width + channel),
-        )
-        weight = None if weight is None else gather(weight, edge)
-        return reduce_over(value, plan_own_index(won, winner.numel()), weight=weight).view_as(
-            winner
-        )
-
-    grads: tuple[Tensor | None, ...]
-    if winner is None and attr is None and not relu:
-        grad_weight = _edge_dot(x, share, *plan) if ctx.needs_input_grad[1] else None
-        grads = reduce_over(share, plan.transposed(), weight=weight), grad_weight, None
-    else:
-        if x is None:  # not kept, since no gradient depends on it
-            x = grad.new_zeros(plan.out_offsets.size(0) - 1, *grad.shape[1:]).requires_grad_()
-        formula = summed if winner is None else selected
-        grads = replay_gradients(formula, (x, weight, attr), ctx.needs_input_grad, share)
-    if self_weight is None or grads[0] is None:
-        return grads
-    return grads[0] + (per_row(self_weight, grad) * grad).to(grad.dtype), *grads[1:]
+def _formula(a: Arguments) -> Tensor:
+    out = _summed(a) if a.winner is None else _selected(a)
+    return out if a.self_weight is None else out + (per_row(a.self_weight, a.x) * a.x).to(out.dtype)
 
 
-def _fake_edge_dot(source: Tensor, target: Tensor, *plan: Tensor) -> Tensor:
-    return source.new_empty(Plan(*plan).in_edges.size(0), dtype=accumulator(source.dtype))
+def _message(a: Arguments, x: Tensor, attr: Tensor | None) -> Tensor:
+    if attr is not None:
+        x = x * attr if a.multiply else x + attr
+    return x.relu() if a.relu else x
 
 
-def _save_edge_dot(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.plan = Plan(*inputs[2:])
+def _summed(a: Arguments) -> Tensor:
+    plan, x = a.plan, a.x
+    if a.edge_attr is not None:  # the one case with a value for each edge and channel
+        x, plan = gather(x, plan.sources()), by_target(plan)
+    return reduce_over(_message(a, x, a.edge_attr), plan, NAMES[a.reduce], a.edge_weight)
 
 
-def _edge_dot_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    source, target = ctx.saved_tensors
-    for_source, for_target = ctx.needs_input_grad[:2]
-    return (
-        reduce_over(target, ctx.plan.transposed(), weight=grad) if for_source else None,
-        reduce_over(source, ctx.plan, weight=grad) if for_target else None,
-    )
+def _selected(a: Arguments) -> Tensor:
+    """The message of each winning edge. An entry with no winner reads an appended zero."""
+    edge, width = a.winner.flatten().long(), a.winner.shape[1:].numel()
+    channel = torch.arange(edge.size(0), device=edge.device) % max(width, 1)
+
+    def entries(table: Tensor, index: Tensor) -> Tensor:
+        return gather(F.pad(table.flatten(), (0, 1)), torch.where(edge < 0, table.numel(), index))
+
+    source = F.pad(a.plan.sources(), (0, 1))[edge].long()
+    attr = None if a.edge_attr is None else entries(a.edge_attr, edge * width + channel)
+    value = _message(a, entries(a.x, source * width + channel), attr)
+    if a.edge_weight is not None:
+        value = (value * entries(a.edge_weight, edge)).to(value.dtype)
+    return value.view(a.winner.shape)
+
+
+def by_target(plan: Plan) -> Plan:
+    """The plan that takes each edge, as a row of a table, to its target."""
+    return plan_groups(plan.in_offsets, plan.transposed().sources(), plan.in_edges)
+
+
+def _edge_dot_gradients(a: Arguments, grad: Tensor) -> Tensors:
+    found: Tensors = {}
+    if "source" in a.needed:
+        found["source"] = reduce_over(a.target, a.plan.transposed(), weight=grad)
+    if "target" in a.needed:
+        found["target"] = reduce_over(a.source, a.plan, weight=grad)
+    return found
 
 
 _EDGE_INPUTS = "Tensor? edge_weight, Tensor? edge_attr, Tensor? self_weight"
-_OPTIONS = "int reduce, bool multiply, bool relu"
+_OPTIONS = "Plan plan, int reduce, bool multiply, bool relu"
 
-_aggregate = define_differentiable(
-    f"aggregate(Tensor x, {_EDGE_INPUTS}, {PLAN_SCHEMA}, {_OPTIONS}) -> (Tensor, Tensor)",
-    _fake_aggregate,
-    _save_aggregate,
-    _aggregate_gradients,
+_aggregate = Differentiable(
+    f"aggregate(Tensor x, {_EDGE_INPUTS}, {_OPTIONS}) -> (Tensor, Tensor)",
+    _fake,
+    inputs=("x", "edge_weight", "edge_attr", "self_weight"),
+    keep=_keep,
+    gradients=_gradients,
+    formula=_formula,
+    multilinear=_is_sparse_product,
+    channels=("x", "edge_attr"),
 )
-_aggregate_backward = define(
-    f"aggregate_backward(Tensor grad, Tensor? x, {_EDGE_INPUTS}, Tensor? winner, {PLAN_SCHEMA}, "
-    f"{_OPTIONS}, bool for_weight, bool for_attr) -> Tensor[]",
-    _fake_aggregate_backward,
+_backward = define_named(
+    f"aggregate_backward(Tensor grad, Tensor? x, {_EDGE_INPUTS}, Tensor? winner, {_OPTIONS}, "
+    "bool for_weight, bool for_attr) -> Tensor[]",
+    _fake_backward,
 )
-_edge_dot = define_differentiable(
-    f"edge_dot(Tensor source, Tensor target, {PLAN_SCHEMA}) -> Tensor",
-    _fake_edge_dot,
-    _save_edge_dot,
-    _edge_dot_gradients,
+_edge_dot = Differentiable(
+    "edge_dot(Tensor source, Tensor target, Plan plan) -> Tensor",
+    lambda a: a.source.new_empty(a.plan.num_edges, dtype=accumulator(a.source.dtype)),
+    inputs=("source", "target"),
+    gradients=_edge_dot_gradients,
+    multilinear=True,
 )

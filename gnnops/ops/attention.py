@@ -3,13 +3,16 @@
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_all
-from gnnops.ops._optional import fake_gradients, in_place_of
-from gnnops.ops.aggregate import reduce_over
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph, plan_own_index
+from gnnops.ops._optional import fake_gradients, of_given
+from gnnops.ops.aggregate import gather, reduce_over
+from gnnops.plans.graph import Graph, Plan, as_graph, plan_own_index
 
 
 class Attended(NamedTuple):
@@ -47,10 +50,10 @@ def dot_attention(
         return_weights: return an `Attended`.
 
     Returns:
-        [targets, heads, channels]. No edges give 0. There are no second derivatives.
+        [targets, heads, channels]. No edges give 0.
     """
     key, query, value, edge_attr = autocast_all(key, query, value, edge_attr)
-    tensors = key, query, value, None, None, edge_attr
+    tensors = {"key": key, "query": query, "value": value, "edge_attr": edge_attr}
     return _attend(tensors, graph, self_loops, 0.0, dropout, return_weights)
 
 
@@ -79,8 +82,13 @@ def gat_attention(
         edge_score = as_weight(edge_score, key)
     graph = as_graph(graph, (key.size(0), query.size(0)))
     same = query is key and graph.num_sources == graph.num_nodes  # then one pass has both gradients
-    weights = as_weight(key_weight, key), as_weight(query_weight, key)
-    tensors = key, None if same else query, None, *weights, edge_score
+    tensors = {
+        "key": key,
+        "query": None if same else query,
+        "key_weight": as_weight(key_weight, key),
+        "query_weight": as_weight(query_weight, key),
+        "edge_attr": edge_score,
+    }
     return _attend(tensors, graph, self_loops, negative_slope, dropout, return_weights)
 
 
@@ -104,100 +112,144 @@ def gatv2_attention(
     `weight` is [heads, channels].
     """
     key, query, edge_attr = autocast_all(key, query, edge_attr)
-    tensors = key, query, None, as_weight(weight, key), None, edge_attr
+    weight = as_weight(weight, key)
+    tensors = {"key": key, "query": query, "key_weight": weight, "edge_attr": edge_attr}
     return _attend(tensors, graph, self_loops, negative_slope, dropout, return_weights)
 
 
 def _attend(
-    tensors: tuple[Any, ...],
+    tensors: dict[str, Any],
     graph: Graph | Tensor,
     self_loops: bool,
     slope: float,
     dropout: float,
     return_weights: bool,
 ) -> Tensor | Attended:
-    key, query = tensors[:2]
-    plan = as_graph(graph, (key.size(0), (key if query is None else query).size(0))).plan
-    seed = torch.randint(2**62, (1,), device=key.device) if dropout > 0 else None
-    arguments = *tensors, seed, *plan, self_loops, slope, dropout
-    out = _attention(*arguments)[0]
+    key, query = tensors["key"], tensors["query"]
+    arguments: dict[str, Any] = {
+        **{name: tensors.get(name) for name in _INPUTS},
+        "plan": as_graph(graph, (key.size(0), (key if query is None else query).size(0))).plan,
+        "seed": torch.randint(2**62, (1,), device=key.device) if dropout > 0 else None,
+        "self_loops": self_loops,
+        "slope": slope,
+        "dropout": dropout,
+    }
+    out = _attention(**arguments)[0]
     if not return_weights:
         return out
-    scores, kept = _attention_scores(*arguments)
-    return Attended(out, _softmax(scores, plan, self_loops).to(out.dtype), kept.to(out.dtype))
+    scores, kept = _attention_scores(**arguments)
+    weights = _Edges(arguments["plan"], self_loops).softmax(scores)
+    return Attended(out, weights.to(out.dtype), kept.to(out.dtype))
 
 
-def _softmax(scores: Tensor, plan: Plan, self_loops: bool) -> Tensor:
-    """Over the edges of each target. Rows past the plan's edges are the added self loops."""
-    loops = scores.size(0) - plan.in_edges.size(0)
-    added = torch.arange(loops, dtype=torch.int32, device=scores.device)
-    targets = torch.cat([plan.transposed().sources(), added])
-    groups = plan_own_index(targets, plan.in_offsets.size(0) - 1)
-
-    def of_group(values: Tensor, reduce: str) -> Tensor:
-        return reduce_over(reduce_over(values, groups, reduce), groups.transposed())
-
-    shares = (scores - of_group(scores.detach(), "max")).exp()
-    weights = shares / of_group(shares, "sum")
-    if not self_loops:
-        return weights
-    # A replaced loop has no weight, even in a row that is NaN.
-    replaced = torch.cat([plan.sources(), added - 1]) == targets
-    return weights.masked_fill(replaced[:, None], 0)
+def _loops(plan: Plan, self_loops: bool) -> int:
+    return torch.sym_min(plan.num_sources, plan.num_targets) if self_loops else 0
 
 
-def _fake_attention(key: Tensor, query: Tensor | None, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    query, wide = key if query is None else query, accumulator(key.dtype)
+class _Edges:
+    """A row for each of a plan's edges, and after them for each added self loop."""
+
+    def __init__(self, plan: Plan, self_loops: bool) -> None:
+        device = plan.in_edges.device
+        added = torch.arange(_loops(plan, self_loops), dtype=torch.int32, device=device)
+        targets = torch.cat([plan.transposed().sources(), added])
+        self.sources = torch.cat([plan.sources(), added])
+        self.groups = plan_own_index(targets, plan.num_targets)
+        self.replaced = None
+        if self_loops:
+            self.replaced = (torch.cat([plan.sources(), added - 1]) == targets)[:, None]
+
+    def at_targets(self, x: Tensor) -> Tensor:
+        return reduce_over(x, self.groups.transposed())
+
+    def without_replaced(self, x: Tensor, fill: float) -> Tensor:
+        return x if self.replaced is None else x.masked_fill(self.replaced, fill)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Over the edges of each target. A replaced loop has no weight, even in a row of NaN."""
+        shares = (scores - self.at_targets(reduce_over(scores.detach(), self.groups, "max"))).exp()
+        return self.without_replaced(shares / self.at_targets(reduce_over(shares, self.groups)), 0)
+
+
+def _scores_and_messages(a: Arguments, edges: _Edges) -> tuple[Tensor, Tensor]:
+    wide = accumulator(a.key.dtype)
+    key, attr = gather(a.key.to(wide), edges.sources), 0 if a.edge_attr is None else a.edge_attr
+    query, messages = edges.at_targets((a.key if a.query is None else a.query).to(wide)), key
+    if a.value is not None:
+        scores = (query * (key + attr)).sum(2) / max(key.size(2), 1) ** 0.5
+        messages = gather(a.value.to(wide), edges.sources) + attr
+    elif a.query_weight is not None:
+        scores = F.leaky_relu((key * a.key_weight + query * a.query_weight).sum(2) + attr, a.slope)
+    else:
+        scores = (F.leaky_relu(key + attr + query, a.slope) * a.key_weight).sum(2)
+    return edges.without_replaced(scores, -torch.inf), messages
+
+
+def _formula(a: Arguments) -> Tensor:
+    edges = _Edges(a.plan, a.self_loops)
+    scores, messages = _scores_and_messages(a, edges)
+    weights = edges.softmax(scores)
+    if a.seed is not None:
+        constant = {name: vars(a)[name].detach() for name in _INPUTS if vars(a)[name] is not None}
+        weights = weights * _attention_scores(**vars(a) | constant)[1]
+    return reduce_over(weights[..., None] * messages, edges.groups).to(a.key.dtype)
+
+
+def _fake(a: Arguments) -> tuple[Tensor, Tensor, Tensor]:
+    query, wide = a.key if a.query is None else a.query, accumulator(a.key.dtype)
     return (
         query.new_empty(query.shape),
-        query.new_empty(0 if wide == key.dtype else query.shape, dtype=wide),
+        query.new_empty(0 if wide == query.dtype else query.shape, dtype=wide),
         query.new_empty(query.size(0), 2, query.size(1), dtype=wide),
     )
 
 
-def _fake_scores(key: Tensor, query: Tensor | None, *args: Any) -> tuple[Tensor, Tensor]:
-    loops = torch.sym_min(key.size(0), (key if query is None else query).size(0)) if args[-3] else 0
-    shape, dtype = (Plan(*args[5:11]).in_edges.size(0) + loops, key.size(1)), accumulator(key.dtype)
-    return key.new_empty(shape, dtype=dtype), key.new_empty(shape, dtype=dtype)
+def _fake_scores(a: Arguments) -> tuple[Tensor, Tensor]:
+    shape = a.plan.num_edges + _loops(a.plan, a.self_loops), a.key.size(1)
+    scores = a.key.new_empty(shape, dtype=accumulator(a.key.dtype))
+    return scores, torch.empty_like(scores)
 
 
-def _save_attention(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+def _keep(a: Arguments, out: Tensor | None, normaliser: Tensor | None) -> Tensors:
+    return {**{name: vars(a)[name] for name in _INPUTS}, "out": out, "normaliser": normaliser}
+
+
+def _keep_output(a: Arguments, output: tuple[Tensor, ...]) -> Tensors:
     out, unrounded, normaliser = output
-    _save(ctx, inputs, out if out.dtype == unrounded.dtype else unrounded, normaliser)
+    return _keep(a, out if out.dtype == unrounded.dtype else unrounded, normaliser)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], *results: Tensor | None) -> None:
-    ctx.save_for_backward(*results, *inputs[:6])
-    ctx.rest = inputs[6:]
+def _gradients(a: Arguments, grad: Tensor) -> Tensors:
+    for_attr = "edge_attr" in a.needed
+    grads = _backward(a, grad=grad, for_attr=for_attr)
+    return of_given(a, _INPUTS if for_attr else _NODE_INPUTS, grads)
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    if torch.is_grad_enabled():
-        raise RuntimeError("gnnops's attention has no second derivatives (create_graph=True)")
-    saved, for_attr = ctx.saved_tensors, ctx.needs_input_grad[5]
-    grads = _attention_backward(grad, *saved, *ctx.rest, for_attr)
-    return in_place_of(saved[2 : 7 + for_attr], grads)
-
-
+_NODE_INPUTS = ("key", "query", "value", "key_weight", "query_weight")
+_INPUTS = (*_NODE_INPUTS, "edge_attr")
 _PARAMETERS = (
     "Tensor key, Tensor? query, Tensor? value, Tensor? key_weight, Tensor? query_weight, "
-    f"Tensor? edge_attr, Tensor? seed, {PLAN_SCHEMA}, bool self_loops, float slope, float dropout"
+    "Tensor? edge_attr, Tensor? seed, Plan plan, bool self_loops, float slope, float dropout"
 )
 
-_attention = define_differentiable(
+_attention = Differentiable(
     f"attention({_PARAMETERS}) -> (Tensor, Tensor, Tensor)",
-    _fake_attention,
-    _save_attention,
-    _gradients,
+    _fake,
+    inputs=_INPUTS,
+    keep=_keep_output,
+    gradients=_gradients,
+    formula=_formula,
 )
-_attention_scores = define_differentiable(
+_attention_scores = Differentiable(
     f"attention_scores({_PARAMETERS}) -> (Tensor, Tensor)",
     _fake_scores,
-    lambda ctx, inputs, output: _save(ctx, inputs, None, None),
-    _gradients,
+    inputs=_INPUTS,
+    keep=lambda a, _: _keep(a, None, None),
+    gradients=_gradients,
+    formula=lambda a: _scores_and_messages(a, _Edges(a.plan, a.self_loops))[0],
 )
-_attention_backward = define(
+_backward = define_named(
     f"attention_backward(Tensor grad, Tensor? out, Tensor? normaliser, {_PARAMETERS}, "
     "bool for_attr) -> Tensor[]",
-    lambda *args: fake_gradients(args[3 : 8 + args[-1]]),
+    lambda a: fake_gradients(a, _INPUTS if a.for_attr else _NODE_INPUTS),
 )

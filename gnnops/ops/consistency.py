@@ -1,13 +1,13 @@
 """The consistency loss, and the correlation that it raises."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops._library import define_differentiable, use_triton
+from gnnops._derivatives import Differentiable
+from gnnops._library import use_triton
 from gnnops.ops._dtypes import accumulator, require_alike
 
 _COSINES = 1 << 22  # held at once; fixed, so that the bits are the same on every machine
@@ -35,7 +35,7 @@ def consistency_loss(
         chosen = torch.rand(graphs, device=device).argsort()[:references]
     else:
         raise ValueError(f"references must be a positive integer or None, not {references!r}")
-    loss = _consistency(vectors.to(accumulator(vectors.dtype)), chosen)[0]
+    loss = _consistency(vectors=vectors.to(accumulator(vectors.dtype)), references=chosen)[0]
     return loss if torch.is_autocast_enabled(device.type) else loss.to(vectors.dtype)
 
 
@@ -94,16 +94,11 @@ def shares(units: Tensor, references: Tensor) -> Iterator[Tensor]:
     return (references[start : start + step] for start in range(0, len(references), step))
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-    if torch.is_grad_enabled():
-        raise RuntimeError("consistency_loss has no second derivative: drop create_graph=True")
-    return (ctx.saved_tensors[0] * grad,)
-
-
-_consistency = define_differentiable(
+_consistency = Differentiable(
     "consistency_loss(Tensor vectors, Tensor references) -> (Tensor, Tensor)",
-    lambda vectors, references: (vectors.new_empty(()), vectors.new_empty(vectors.shape)),
-    lambda ctx, inputs, output: ctx.save_for_backward(output[1]),
-    _gradients,
+    lambda a: (a.vectors.new_empty(()), a.vectors.new_empty(a.vectors.shape)),
+    inputs=("vectors",),
+    keep=lambda _, output: {"slope": output[1]},
+    gradients=lambda a, grad: {"vectors": a.slope * grad},
 )
 use_triton("consistency_loss", "gnnops.ops.consistency_triton")

@@ -1,18 +1,18 @@
 """The gated sum of GatedGCN."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, autocast_all
-from gnnops.ops._edges import at_sources, at_targets, by_target
-from gnnops.ops._optional import fake_gradients, in_place_of
-from gnnops.ops._replay import replay_gradients
-from gnnops.ops.aggregate import reduce_over
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
+from gnnops.ops._edges import at_sources, at_targets
+from gnnops.ops._optional import fake_gradients, of_given
+from gnnops.ops.aggregate import by_target, reduce_over
+from gnnops.plans.graph import Graph, as_graph
 
 
 def gated_sum(
@@ -32,49 +32,40 @@ def gated_sum(
     `query` is [targets, ...], `key` and `value` are [sources, ...], and the edge tensors [E, ...].
     """
     plan = as_graph(graph, (value.size(0), query.size(0))).plan
-    return _gated_sum(*autocast_all(value, key, query, edge_value, edge_key), *plan)[0]
+    value, key, query, edge_value, edge_key = autocast_all(value, key, query, edge_value, edge_key)
+    return _gated_sum(
+        value=value, key=key, query=query, edge_value=edge_value, edge_key=edge_key, plan=plan
+    )[0]
 
 
-def _formula(
-    plan: Plan,
-    value: Tensor,
-    key: Tensor,
-    query: Tensor,
-    edge_value: Tensor | None,
-    edge_key: Tensor | None,
-) -> Tensor:
-    gate, content = at_targets(query, plan) + at_sources(key, plan), at_sources(value, plan)
-    gate = gate if edge_key is None else gate + edge_key
-    content = content if edge_value is None else content + edge_value
-    return reduce_over(gate.sigmoid() * content, by_target(plan))
+def _formula(a: Arguments) -> Tensor:
+    gate = at_targets(a.query, a.plan) + at_sources(a.key, a.plan)
+    content = at_sources(a.value, a.plan)
+    gate = gate if a.edge_key is None else gate + a.edge_key
+    content = content if a.edge_value is None else content + a.edge_value
+    return reduce_over(gate.sigmoid() * content, by_target(a.plan))
 
 
-def _fake(value: Tensor, key: Tensor, query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    slope = query.new_empty(query.shape, dtype=accumulator(query.dtype))
-    return query.new_empty(query.shape), slope
+def _fake(a: Arguments) -> tuple[Tensor, Tensor]:
+    slope = a.query.new_empty(a.query.shape, dtype=accumulator(a.query.dtype))
+    return a.query.new_empty(a.query.shape), slope
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(output[1], *inputs[:5])
-    ctx.plan = inputs[5:]
-
-
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    slope, *inputs = ctx.saved_tensors
-    if torch.is_grad_enabled():
-        formula = partial(_formula, Plan(*ctx.plan))
-        return replay_gradients(formula, inputs, ctx.needs_input_grad, grad)
-    return in_place_of(inputs, _gated_sum_backward(grad, slope, *inputs, *ctx.plan))
-
-
+_INPUTS = ("value", "key", "query", "edge_value", "edge_key")
 _PARAMETERS = (
-    f"Tensor value, Tensor key, Tensor query, Tensor? edge_value, Tensor? edge_key, {PLAN_SCHEMA}"
+    "Tensor value, Tensor key, Tensor query, Tensor? edge_value, Tensor? edge_key, Plan plan"
 )
 
-_gated_sum = define_differentiable(
-    f"gated_sum({_PARAMETERS}) -> (Tensor, Tensor)", _fake, _save, _gradients
+_gated_sum = Differentiable(
+    f"gated_sum({_PARAMETERS}) -> (Tensor, Tensor)",
+    _fake,
+    inputs=_INPUTS,
+    keep=lambda a, output: {**{name: vars(a)[name] for name in _INPUTS}, "slope": output[1]},
+    gradients=lambda a, grad: of_given(a, _INPUTS, _backward(a, grad=grad)),
+    formula=_formula,
+    channels=_INPUTS,
 )
-_gated_sum_backward = define(
+_backward: Callable[..., Any] = define_named(
     f"gated_sum_backward(Tensor grad, Tensor slope, {_PARAMETERS}) -> Tensor[]",
-    lambda *args: fake_gradients(args[2:7]),
+    lambda a: fake_gradients(a, _INPUTS),
 )

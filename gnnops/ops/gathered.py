@@ -1,11 +1,11 @@
 """Block-sparse products with the gather fused in. Each one's gradients are these same products."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from gnnops._library import define_differentiable, use_triton
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import use_triton
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, autocast_product, require_alike
 from gnnops.plans.pattern import Pattern
 
@@ -13,7 +13,7 @@ from gnnops.plans.pattern import Pattern
 def gathered_matmul(x: Tensor, weight: Tensor, pattern: Pattern) -> Tensor:
     """out[s, q] = Σ x[s, p] · weight[w] over the pattern's entries: [S, P, Cin] → [S, Q, Cout]."""
     x, weight = checked_operands(x, weight, pattern.by_input, pattern.by_weight.size(1))
-    return product(widened(x), widened(weight), *pattern).to(x.dtype)
+    return product(widened(x), widened(weight), pattern).to(x.dtype)
 
 
 def checked_operands(
@@ -40,47 +40,48 @@ def widened(x: Tensor) -> Tensor:
 def mix(x: Tensor, matrix: Tensor) -> Tensor:
     """out[s] = matrix · x[s], for a constant matrix."""
     matrix = matrix.to(x.dtype)
-    return _mix(x, matrix) if x.is_cpu else torch.matmul(matrix, x)
+    return _mix(x=x, matrix=matrix) if x.is_cpu else torch.matmul(matrix, x)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.pattern = Pattern(*inputs[2:])
+def product(x: Tensor, weight: Tensor, pattern: Pattern) -> Tensor:
+    """`gathered_matmul` on operands that are checked and widened."""
+    return _product(x=x, weight=weight, pattern=pattern)
 
 
-def _matmul_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    (x, weight), (for_x, for_weight) = ctx.saved_tensors, ctx.needs_input_grad[:2]
-    return (
-        product(grad, weight.mT, *ctx.pattern.transposed()) if for_x else None,
-        _gram(x, grad, *ctx.pattern) if for_weight else None,
-    )
+def _product_gradients(a: Arguments, grad: Tensor) -> Tensors:
+    return {
+        "x": product(grad, a.weight.transpose(1, 2), a.pattern.transposed())
+        if "x" in a.needed
+        else None,
+        "weight": _gram(x=a.x, y=grad, pattern=a.pattern) if "weight" in a.needed else None,
+    }
 
 
-def _gram_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    x, y = ctx.saved_tensors
-    return product(y, grad.mT, *ctx.pattern.transposed()), product(x, grad, *ctx.pattern)
-
-
-_PATTERN = ", ".join(f"Tensor {name}" for name in Pattern._fields)
-
-product = define_differentiable(
-    f"gathered_matmul(Tensor x, Tensor weight, {_PATTERN}) -> Tensor",
-    lambda x, weight, *tables: x.new_empty(x.size(0), tables[0].size(1), weight.size(2)),
-    _save,
-    _matmul_gradients,
+_product = Differentiable(
+    "gathered_matmul(Tensor x, Tensor weight, Pattern pattern) -> Tensor",
+    lambda a: a.x.new_empty(a.x.size(0), a.pattern.by_output.size(1), a.weight.size(2)),
+    inputs=("x", "weight"),
+    gradients=_product_gradients,
+    multilinear=True,
 )
 # out[w] = Σ_s Σ x[s, p]ᵀ · y[s, q]
-_gram = define_differentiable(
-    f"gathered_gram(Tensor x, Tensor y, {_PATTERN}) -> Tensor",
-    lambda x, y, *tables: x.new_empty(tables[2].size(1), x.size(2), y.size(2)),
-    _save,
-    _gram_gradients,
+_gram = Differentiable(
+    "gathered_gram(Tensor x, Tensor y, Pattern pattern) -> Tensor",
+    lambda a: a.x.new_empty(a.pattern.by_weight.size(1), a.x.size(2), a.y.size(2)),
+    inputs=("x", "y"),
+    gradients=lambda a, grad: {
+        "x": product(a.y, grad.transpose(1, 2), a.pattern.transposed()),
+        "y": product(a.x, grad, a.pattern),
+    },
+    multilinear=True,
 )
-_mix: Any = define_differentiable(
+_mix: Differentiable = Differentiable(
     "mix(Tensor x, Tensor matrix) -> Tensor",
-    lambda x, matrix: x.new_empty(x.size(0), matrix.size(0), x.size(2)),
-    lambda ctx, inputs, output: setattr(ctx, "matrix", inputs[1]),
-    lambda ctx, grad: (_mix(grad, ctx.matrix.T),),
+    lambda a: a.x.new_empty(a.x.size(0), a.matrix.size(0), a.x.size(2)),
+    inputs=("x",),
+    keep=lambda *_: {},
+    gradients=lambda a, grad: {"x": _mix(x=grad, matrix=a.matrix.T)},
+    multilinear=True,
 )
 use_triton("gathered_matmul", "gnnops.ops.gathered_triton")
 use_triton("gathered_gram", "gnnops.ops.gathered_triton")

@@ -1,15 +1,14 @@
 """GCN's normalised sum, with no edge list built for its weights or its self loops."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from gnnops._library import define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, as_weight
-from gnnops.ops._edges import at_sources, by_target
-from gnnops.ops.aggregate import aggregate, gather, reduce_over
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
+from gnnops.ops._edges import at_sources
+from gnnops.ops.aggregate import aggregate, by_target, gather, reduce_over
+from gnnops.plans.graph import Graph, as_graph
 
 
 def gcn_aggregate(
@@ -31,7 +30,7 @@ def gcn_aggregate(
     """
     graph = as_graph(graph, x.size(0))
     if edge_weight is None:
-        return _gcn_aggregate(x, None, *graph.plan, self_loops)[0]
+        return _gcn_aggregate(x=x, scale=None, plan=graph.plan, self_loops=self_loops)[0]
     return _weighted(x, graph, as_weight(edge_weight, x), loop_weight if self_loops else None)
 
 
@@ -64,19 +63,22 @@ def _weighted(x: Tensor, graph: Graph, weight: Tensor, loop_weight: float | None
     return aggregate(x, graph, edge_weight=weight * at_ends, self_weight=own)
 
 
-def _fake(x: Tensor, scale: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
-    nodes = x.size(0) if scale is None else 0
-    return x.new_empty(x.shape), x.new_empty(nodes, dtype=accumulator(x.dtype))
+def _fake(a: Arguments) -> tuple[Tensor, Tensor]:
+    nodes = a.x.size(0) if a.scale is None else 0
+    return a.x.new_empty(a.x.shape), a.x.new_empty(nodes, dtype=accumulator(a.x.dtype))
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(output[1] if inputs[1] is None else inputs[1])
-    ctx.rest = *Plan(*inputs[2:8]).transposed(), inputs[8]
+def _gradients(a: Arguments, grad: Tensor) -> Tensors:
+    plan = a.plan.transposed()
+    return {"x": _gcn_aggregate(x=grad, scale=a.scale, plan=plan, self_loops=a.self_loops)[0]}
 
 
-_gcn_aggregate: Any = define_differentiable(
-    f"gcn_aggregate(Tensor x, Tensor? scale, {PLAN_SCHEMA}, bool self_loops) -> (Tensor, Tensor)",
+_gcn_aggregate = Differentiable(
+    "gcn_aggregate(Tensor x, Tensor? scale, Plan plan, bool self_loops) -> (Tensor, Tensor)",
     _fake,
-    _save,
-    lambda ctx, grad: _gcn_aggregate(grad, *ctx.saved_tensors, *ctx.rest)[:1],
+    inputs=("x",),
+    keep=lambda a, output: {"scale": output[1] if a.scale is None else a.scale},
+    gradients=_gradients,
+    multilinear=True,
+    channels=("x",),
 )

@@ -38,11 +38,11 @@ def group_conv(
         chosen = torch.stack([chosen.new_full((), row) for row in rows])
 
     if not _decoupling_pays(group, *weight.shape):
-        return product(x, weight, *group.pattern(chosen)).to(dtype)
+        return product(x, weight, group.pattern(chosen)).to(dtype)
     blocks = mix(weight.flatten(1)[None], group.coefficients[:, chosen])[0].unflatten(
         1, weight.shape[1:]
     )
-    return mix(product(mix(x, group.basis), blocks, *group.blocks), group.basis.T).to(dtype)
+    return mix(product(mix(x, group.basis), blocks, group.blocks), group.basis.T).to(dtype)
 
 
 def support_rows(group: AutomorphismGroup, support: Support) -> Sequence[int]:

@@ -1,13 +1,13 @@
 """A linear map for the shape that graph networks have: many rows, few channels."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnnops._backends import SIMD
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 
 _LARGEST_MATRIX = 256 * 256  # stays in the second-level cache
 
@@ -23,33 +23,29 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and weight.numel() <= _LARGEST_MATRIX
         and not torch.is_autocast_enabled("cpu")
     ):
-        return _linear(x, weight, bias)
+        return _linear(x=x, weight=weight, bias=bias)
     return F.linear(x, weight, bias)
 
 
-def _fake_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, for_x: bool, for_bias: bool
-) -> list[Tensor]:
-    shapes = [weight.shape] + [x.shape] * for_x + [weight.shape[:1]] * for_bias
-    return [x.new_empty(shape) for shape in shapes]
+def _fake_backward(a: Arguments) -> list[Tensor]:
+    shapes = [a.weight.shape] + [a.x.shape] * a.for_x + [a.weight.shape[:1]] * a.for_bias
+    return [a.x.new_empty(shape) for shape in shapes]
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight = ctx.saved_tensors
-    for_x, for_bias = ctx.needs_input_grad[0], ctx.needs_input_grad[2]
-    if torch.is_grad_enabled():
-        return grad @ weight, grad.T @ x, grad.sum(0) if for_bias else None
-    found = _linear_backward(grad, x, weight, for_x, for_bias)
-    return found[1] if for_x else None, found[0], found[-1] if for_bias else None
+def _gradients(a: Arguments, grad: Tensor) -> Tensors:
+    for_x, for_bias = "x" in a.needed, "bias" in a.needed
+    found = _backward(grad=grad, x=a.x, weight=a.weight, for_x=for_x, for_bias=for_bias)
+    return dict(zip(["weight"] + ["x"] * for_x + ["bias"] * for_bias, found, strict=True))
 
 
-_linear = define_differentiable(
+_linear = Differentiable(
     "linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor",
-    lambda x, weight, bias: x.new_empty(x.size(0), weight.size(0)),
-    lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:2]),
-    _gradients,
+    lambda a: a.x.new_empty(a.x.size(0), a.weight.size(0)),
+    inputs=("x", "weight", "bias"),
+    gradients=_gradients,
+    formula=lambda a: F.linear(a.x, a.weight, a.bias),
 )
-_linear_backward = define(
+_backward = define_named(
     "linear_backward(Tensor grad, Tensor x, Tensor weight, bool for_x, bool for_bias) -> Tensor[]",
     _fake_backward,
 )

@@ -1,17 +1,20 @@
 """Aggregation in many runs of one graph, with marked and unmarked neighbours kept apart."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator
-from gnnops.ops._reductions import MAX
-from gnnops.ops._replay import replay_gradients
-from gnnops.ops.aggregate import _aggregate, gather, message_arguments
+from gnnops.ops._optional import message_gradients
+from gnnops.ops._reductions import MAX, NAMES, reduction
+from gnnops.ops.aggregate import aggregate_copies, message_arguments
 from gnnops.ops.runs import RunSpace
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
+from gnnops.plans.graph import Graph, Plan, as_graph
 
 
 def marked_aggregate(
@@ -43,8 +46,15 @@ def marked_aggregate(
     Returns:
         (marked, unmarked), each [targets, R, ...] or [rows, ...].
     """
-    *inputs, options = message_arguments(x, edge_weight, edge_attr, reduce, combine, activation)
-    unmarked, marked, _ = _marked(*inputs, marks, *_structure(graph, x), *options, add_self, True)
+    message = message_arguments(x, edge_weight, edge_attr, combine, activation)
+    unmarked, marked, _ = _marked(
+        **message,
+        **_structure(graph, x),
+        marks=marks,
+        reduce=reduction(reduce),
+        add_self=add_self,
+        both=True,
+    )
     return marked, unmarked
 
 
@@ -61,83 +71,78 @@ def dropped_aggregate(
     add_self: bool = False,
 ) -> Tensor:
     """The unmarked side of `marked_aggregate` alone: a marked node sends nothing in that run."""
-    *inputs, options = message_arguments(x, edge_weight, edge_attr, reduce, combine, activation)
-    return _marked(*inputs, marks, *_structure(graph, x), *options, add_self, False)[0]
+    message = message_arguments(x, edge_weight, edge_attr, combine, activation)
+    return _marked(
+        **message,
+        **_structure(graph, x),
+        marks=marks,
+        reduce=reduction(reduce),
+        add_self=add_self,
+        both=False,
+    )[0]
 
 
-def _structure(graph: Graph | RunSpace | Tensor, x: Tensor) -> tuple[Tensor | None, ...]:
+def _structure(graph: Graph | RunSpace | Tensor, x: Tensor) -> dict[str, Any]:
     if isinstance(graph, RunSpace):
-        return *graph.layout(), *graph.graph.plan
-    return None, None, *as_graph(graph, x.size(0)).plan
+        starts, nodes = graph.layout()
+        return {"starts": starts, "nodes": nodes, "plan": graph.graph.plan}
+    return {"starts": None, "nodes": None, "plan": as_graph(graph, x.size(0)).plan}
 
 
-def _fake(x: Tensor, *args: Any) -> tuple[Tensor, ...]:
-    ragged, plan, reduce, both = args[3] is not None, Plan(*args[5:11]), args[11], args[-1]
-    shape = (x.size(0) if ragged else plan.in_offsets.size(0) - 1, *x.shape[1:])
-    winner = x.new_empty((1 + both, *shape) if reduce >= MAX else 0, dtype=torch.int32)
-    return x.new_empty(shape), x.new_empty(shape if both else 0), winner
+def _output_shape(a: Arguments) -> tuple[int, ...]:
+    return (a.plan.num_targets if a.starts is None else a.x.size(0), *a.x.shape[1:])
 
 
-def _fake_backward(grad: Tensor, *args: Any) -> list[Tensor]:
-    marks, plan, (for_weight, for_attr) = args[5], Plan(*args[8:14]), args[-2:]
-    edges, channels = plan.in_edges.size(0), grad.shape[marks.dim() :]
-    grads = [grad.new_empty(*marks.shape, *channels)]
-    if for_weight:
+def _fake(a: Arguments) -> tuple[Tensor, ...]:
+    shape = _output_shape(a)
+    winner = a.x.new_empty((1 + a.both, *shape) if a.reduce >= MAX else 0, dtype=torch.int32)
+    return a.x.new_empty(shape), a.x.new_empty(shape if a.both else 0), winner
+
+
+def _fake_backward(a: Arguments) -> list[Tensor]:
+    grad = a.grad_unmarked
+    edges, channels = a.plan.num_edges, grad.shape[a.marks.dim() :]
+    grads = [grad.new_empty(*a.marks.shape, *channels)]
+    if a.for_weight:
         grads.append(grad.new_empty(edges, dtype=accumulator(grad.dtype)))
-    if for_attr:
+    if a.for_attr:
         grads.append(grad.new_empty(edges, *channels))
     return grads
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, weight, attr, marks = inputs[:4]
-    ctx.structure = inputs[4:12]
-    ctx.options = reduce, _, relu, _, _ = inputs[12:]
-    selects = reduce >= MAX
-    if not (selects or relu or attr is not None or ctx.needs_input_grad[1]):
-        x = None
-    ctx.save_for_backward(output[2] if selects else None, x, weight, attr, marks)
+def _keep(a: Arguments, output: tuple[Tensor, ...]) -> Tensors:
+    selects = a.reduce >= MAX
+    reads_x = selects or a.relu or a.edge_attr is not None or "edge_weight" in a.needed
+    return {
+        "x": a.x if reads_x else None,
+        "edge_weight": a.edge_weight,
+        "edge_attr": a.edge_attr,
+        "marks": a.marks,
+        "winner": output[2] if selects else None,
+    }
 
 
-def _gradients(ctx: Any, unmarked: Any, marked: Any) -> tuple[Tensor | None, ...]:
-    both = ctx.options[-1]
-    if unmarked is None:
-        unmarked = torch.zeros_like(marked)
-    if torch.is_grad_enabled():
-        sides = [unmarked] if marked is None or not both else [unmarked, marked]
-        return _differentiable_gradients(ctx, torch.stack(sides))
-    for_weight, for_attr = wanted = ctx.needs_input_grad[1:3]
-    found = _marked_backward(
-        unmarked,
-        marked if both else None,
-        *ctx.saved_tensors,
-        *ctx.structure,
-        *ctx.options,
-        *wanted,
+def _gradients(a: Arguments, unmarked: Any, marked: Any) -> Tensors:
+    for_weight, for_attr = "edge_weight" in a.needed, "edge_attr" in a.needed
+    grads = _backward(
+        a,
+        grad_unmarked=torch.zeros_like(marked) if unmarked is None else unmarked,
+        grad_marked=marked if a.both else None,
+        for_weight=for_weight,
+        for_attr=for_attr,
     )
-    return found[0], found[1] if for_weight else None, found[-1] if for_attr else None
+    return message_gradients(for_weight, for_attr, grads)
 
 
-def _differentiable_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    """Replays the op as `aggregate` on a copy of the edges for each run. `grad` is [sides, ...]."""
-    _, x, weight, attr, marks = ctx.saved_tensors
-    *options, add_self, _ = ctx.options
-    if x is None:  # not kept, since no gradient depends on it
-        x = grad.new_zeros(*marks.shape, *grad.shape[marks.dim() + 1 :]).requires_grad_()
-    edge, source, target = _copies(Plan(*ctx.structure[2:]), ctx.structure[0], marks)
-    sides, rows = grad.size(0), grad.shape[1 : marks.dim() + 1].numel()
-    side = marks.flatten()[source].long()
-    kept = side < sides
-    index = torch.stack([source, side * rows + target])[:, kept]
-    plan = Graph(index, (marks.numel(), sides * rows)).plan
-
-    def formula(x: Tensor, *shared: Tensor | None) -> Tensor:
-        copied = [None if tensor is None else gather(tensor, edge[kept]) for tensor in shared]
-        out = _aggregate(x.flatten(0, marks.dim() - 1), *copied, None, *plan, *options)[0]
-        out = out.view_as(grad)
-        return torch.cat([out[:1] + x, out[1:]]) if add_self else out
-
-    return replay_gradients(formula, (x, weight, attr), ctx.needs_input_grad, grad)
+def _formula(a: Arguments) -> tuple[Tensor, Tensor]:
+    """`aggregate` on a copy of the edges for each run, into one row for each side."""
+    marks, shape = a.marks, _output_shape(a)
+    edge, source, target = _copies(a.plan, a.starts, marks)
+    rows = math.prod(shape[: marks.dim()])
+    index = torch.stack([source, marks.flatten()[source] * rows + target])
+    graph, x = Graph(index, (marks.numel(), 2 * rows)), a.x.flatten(0, marks.dim() - 1)
+    unmarked, marked = aggregate_copies(a, x, graph, edge, NAMES[a.reduce]).view(2, *shape)
+    return unmarked + a.x if a.add_self else unmarked, marked if a.both else marked.flatten()[:0]
 
 
 def _copies(plan: Plan, starts: Tensor | None, marks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -154,17 +159,20 @@ def _copies(plan: Plan, starts: Tensor | None, marks: Tensor) -> tuple[Tensor, T
 
 _ARGUMENTS = (
     "Tensor? edge_weight, Tensor? edge_attr, Tensor marks, Tensor? starts, Tensor? nodes, "
-    f"{PLAN_SCHEMA}, int reduce, bool multiply, bool relu, bool add_self, bool both"
+    "Plan plan, int reduce, bool multiply, bool relu, bool add_self, bool both"
 )
 
-_marked = define_differentiable(
+_marked = Differentiable(
     f"marked_aggregate(Tensor x, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)",
     _fake,
-    _save,
-    _gradients,
+    inputs=("x", "edge_weight", "edge_attr"),
     outputs=2,
+    keep=_keep,
+    gradients=_gradients,
+    formula=_formula,
+    channels=("x", "edge_attr"),
 )
-_marked_backward = define(
+_backward = define_named(
     "marked_aggregate_backward(Tensor grad_unmarked, Tensor? grad_marked, Tensor? winner, "
     f"Tensor? x, {_ARGUMENTS}, bool for_weight, bool for_attr) -> Tensor[]",
     _fake_backward,

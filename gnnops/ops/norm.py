@@ -1,13 +1,14 @@
 """Batch normalisation with its ReLU fused in."""
 
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, as_weight
-from gnnops.ops._replay import replay_gradients
 
 
 def batch_norm(
@@ -15,42 +16,40 @@ def batch_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Normalises the columns of x [N, C] by the batch's own statistics.
 
-    Returns the result, and for running averages the mean and unbiased variance, without gradient.
+    Returns the result, and for running averages the mean and biased variance, without gradient.
     """
-    return _batch_norm(x, as_weight(weight, x), as_weight(bias, x), eps, relu)
+    weight, bias = as_weight(weight, x), as_weight(bias, x)
+    return _batch_norm(x=x, weight=weight, bias=bias, eps=eps, relu=relu)
 
 
-def _fake(x: Tensor, *_: Any) -> tuple[Tensor, ...]:
-    columns = [x.new_empty(x.size(1), dtype=accumulator(x.dtype)) for _ in range(2)]
-    return x.new_empty(x.shape), *columns
+def _fake(a: Arguments) -> tuple[Tensor, ...]:
+    columns = [a.x.new_empty(a.x.size(1), dtype=accumulator(a.x.dtype)) for _ in range(2)]
+    return a.x.new_empty(a.x.shape), *columns
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:3], *output[1:])
-    ctx.options = inputs[3:]
+def _keep(a: Arguments, output: tuple[Tensor, ...]) -> Tensors:
+    _, mean, variance = output
+    return {"x": a.x, "weight": a.weight, "bias": a.bias, "mean": mean, "variance": variance}
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    if not torch.is_grad_enabled():
-        return _batch_norm_backward(grad, *ctx.saved_tensors, *ctx.options)
-    eps, relu = ctx.options
-
-    def formula(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        centred = x.to(weight.dtype) - x.mean(0, dtype=weight.dtype)
-        out = centred * (centred.square().mean(0) + eps).rsqrt() * weight + bias
-        return (out.relu() if relu else out).to(x.dtype)
-
-    return replay_gradients(formula, ctx.saved_tensors[:3], ctx.needs_input_grad, grad)
+def _formula(a: Arguments) -> Tensor:
+    centred = a.x.to(a.weight.dtype) - a.x.mean(0, dtype=a.weight.dtype)
+    out = centred * (centred.square().mean(0) + a.eps).rsqrt() * a.weight + a.bias
+    return (out.relu() if a.relu else out).to(a.x.dtype)
 
 
-_batch_norm = define_differentiable(
+_INPUTS = ("x", "weight", "bias")
+
+_batch_norm = Differentiable(
     "batch_norm(Tensor x, Tensor weight, Tensor bias, float eps, bool relu) "
     "-> (Tensor, Tensor, Tensor)",
     _fake,
-    _save,
-    _gradients,
+    inputs=_INPUTS,
+    keep=_keep,
+    gradients=lambda a, grad: dict(zip(_INPUTS, _backward(a, grad=grad), strict=True)),
+    formula=_formula,
 )
-_batch_norm_backward = define(
+_backward: Callable[..., Any] = define_named(
     "batch_norm_backward(Tensor grad, Tensor x, Tensor weight, Tensor bias, Tensor mean, "
     "Tensor variance, float eps, bool relu) -> (Tensor, Tensor, Tensor)",
     _fake,

@@ -1,14 +1,16 @@
 """Persistent homology of graphs, in dimensions 0 and 1."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
 from gnnops._movable import register_tuple
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, autocast_pair, require_alike
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
+from gnnops.plans.graph import Graph, as_graph
 
 _TIE_ROUNDINGS = 64  # how far a few layers' sums drift apart with the order of their terms
 
@@ -82,45 +84,58 @@ def persistence(
     keys = -values.detach() if superlevel else values.detach()
     ptr, batch = graph.batching()
     components, loops, essential, cycles, ties = _pairs(
-        keys, *graph.plan, ptr, batch, edge_values is not None, share_ties, tolerance
+        values=keys,
+        plan=graph.plan,
+        ptr=ptr,
+        batch=batch,
+        by_edge=edge_values is not None,
+        share=share_ties,
+        tolerance=tolerance,
     )
-    dim0 = _take(values, components, ties if share_ties else None, ptr)
-    return Pairs(dim0.to(f.dtype), essential, _take(values, loops, None, ptr).to(f.dtype), cycles)
+    dim0 = _take(values=values, entries=components, ties=ties if share_ties else None, ptr=ptr)
+    dim1 = _take(values=values, entries=loops, ties=None, ptr=ptr)
+    return Pairs(dim0.to(f.dtype), essential, dim1.to(f.dtype), cycles)
 
 
-def _fake_pairs(values: Tensor, *args: Any) -> list[Tensor]:
-    plan, (by_edge, share, _) = Plan(*args[:6]), args[-3:]
-    nodes, width = plan.in_offsets.size(0) - 1, values.size(1)
-    cells = plan.in_edges.size(0) if by_edge else nodes
-    new = plan.in_edges.new_empty
+def _fake_pairs(a: Arguments) -> list[Tensor]:
+    nodes, width = a.plan.num_targets, a.values.size(1)
+    cells = a.plan.num_edges if a.by_edge else nodes
+    new = a.plan.in_edges.new_empty
     return [
         new(nodes, width, 2),
         new(cells, width, 2),
         new(nodes, width, dtype=torch.bool),
         new(cells, width),
-        new(nodes if share else 0, width),
+        new(nodes if a.share else 0, width),
     ]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.entries, ctx.rows = inputs[1:4], inputs[0].size(0)
+def _take_gradients(a: Arguments, grad: Tensor) -> Tensors:
+    rows = a.like.size(0)
+    return {"values": _return(grad=grad, entries=a.entries, ties=a.ties, ptr=a.ptr, rows=rows)}
 
 
-_pairs = define(
-    f"persistence_pairs(Tensor values, {PLAN_SCHEMA}, Tensor ptr, Tensor batch, bool by_edge, "
+_pairs = define_named(
+    "persistence_pairs(Tensor values, Plan plan, Tensor ptr, Tensor batch, bool by_edge, "
     "bool share, float tolerance) -> Tensor[]",
     _fake_pairs,
 )
 # A linear map and its adjoint, so each is the other's gradient.
-_take = define_differentiable(
+_take = Differentiable(
     "take_pairs(Tensor values, Tensor entries, Tensor? ties, Tensor ptr) -> Tensor",
-    lambda values, entries, *_: values.new_empty(entries.shape),
-    _save,
-    lambda ctx, grad: (_return(grad, *ctx.entries, ctx.rows),),
+    lambda a: a.values.new_empty(a.entries.shape),
+    inputs=("values",),
+    keep=lambda a, _: {"like": a.entries.new_empty(a.values.size(0), 0)},
+    gradients=_take_gradients,
+    multilinear=True,
 )
-_return: Any = define_differentiable(
+_return = Differentiable(
     "return_pairs(Tensor grad, Tensor entries, Tensor? ties, Tensor ptr, SymInt rows) -> Tensor",
-    lambda grad, entries, ties, ptr, rows: grad.new_empty(rows, entries.size(1)),
-    _save,
-    lambda ctx, grad: (_take(grad, *ctx.entries),),
+    lambda a: a.grad.new_empty(a.rows, a.entries.size(1)),
+    inputs=("grad",),
+    keep=lambda *_: {},
+    gradients=lambda a, grad: {
+        "grad": _take(values=grad, entries=a.entries, ties=a.ties, ptr=a.ptr)
+    },
+    multilinear=True,
 )

@@ -1,19 +1,19 @@
 """Several reductions of the same messages in one pass, as PNA needs."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gnnops._library import define, define_differentiable
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import define_named
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, autocast_all
-from gnnops.ops._edges import at_sources, at_targets, by_target
-from gnnops.ops._optional import fake_gradients, in_place_of
-from gnnops.ops._replay import replay_gradients
-from gnnops.ops.aggregate import reduce_over
-from gnnops.plans.graph import PLAN_SCHEMA, Graph, Plan, as_graph
+from gnnops.ops._edges import at_sources, at_targets
+from gnnops.ops._optional import fake_gradients, of_given
+from gnnops.ops.aggregate import by_target, reduce_over
+from gnnops.plans.graph import Graph, as_graph
 
 STATISTICS = ("sum", "mean", "max", "min", "var", "std")  # `Places` in csrc/statistics
 _LEAST_VARIANCE = 1e-5
@@ -41,7 +41,9 @@ def multi_aggregate(
         [targets, len(reduces), ...]. No edges give 0.
     """
     plan = as_graph(graph, (x.size(0), (x if shift is None else shift).size(0))).plan
-    return _multi_aggregate(*autocast_all(x, edge_attr, shift), *plan, encode(reduces))[0]
+    x, edge_attr, shift = autocast_all(x, edge_attr, shift)
+    code = encode(reduces)
+    return _multi_aggregate(x=x, edge_attr=edge_attr, shift=shift, plan=plan, reduces=code)[0]
 
 
 def encode(reduces: Sequence[str], argument: str = "reduces") -> int:
@@ -64,56 +66,54 @@ def _decode(code: int) -> list[str]:
     return [STATISTICS[int(digit) - 1] for digit in reversed(f"{int(code):o}")]
 
 
-def _formula(
-    plan: Plan, code: int, x: Tensor, edge_attr: Tensor | None, shift: Tensor | None
-) -> Tensor:
+def _formula(a: Arguments) -> Tensor:
+    x, plan = a.x, a.plan
     # Widened first, so that half types tie and cancel as they do in the kernel.
     wide, groups = accumulator(x.dtype), by_target(plan)
     messages = at_sources(x.to(wide), plan)
-    if edge_attr is not None:
-        messages = messages + edge_attr
-    if shift is not None:
-        messages = messages + at_targets(shift.to(wide), plan)
+    if a.edge_attr is not None:
+        messages = messages + a.edge_attr
+    if a.shift is not None:
+        messages = messages + at_targets(a.shift.to(wide), plan)
     centred = messages - at_targets(reduce_over(messages, groups, "mean"), plan)
     variance = reduce_over(centred.square(), groups, "mean")
     deviation = variance.clamp(min=_LEAST_VARIANCE).sqrt() * (variance > _LEAST_VARIANCE)
     spreads = {"var": variance, "std": deviation}
     results = [
         spreads[name] if name in spreads else reduce_over(messages, groups, name)
-        for name in _decode(code)
+        for name in _decode(a.reduces)
     ]
     return torch.stack(results, 1).to(x.dtype)
 
 
-def _fake(x: Tensor, *args: Any) -> tuple[Tensor, Tensor, Tensor]:
-    targets, rest = Plan(*args[2:8]).in_offsets.size(0) - 1, x.shape[1:]
+def _fake(a: Arguments) -> tuple[Tensor, Tensor, Tensor]:
+    x, targets = a.x, a.plan.num_targets
     return (
-        x.new_empty(targets, len(_decode(args[8])), *rest),
-        x.new_empty(targets, 2, *rest, dtype=accumulator(x.dtype)),
-        x.new_empty(targets, 2, *rest, dtype=torch.int32),
+        x.new_empty(targets, len(_decode(a.reduces)), *x.shape[1:]),
+        x.new_empty(targets, 2, *x.shape[1:], dtype=accumulator(x.dtype)),
+        x.new_empty(targets, 2, *x.shape[1:], dtype=torch.int32),
     )
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*output[1:], *inputs[:3])
-    ctx.plan, ctx.code = inputs[3:9], inputs[9]
+def _keep(a: Arguments, output: tuple[Tensor, ...]) -> Tensors:
+    _, moments, winners = output
+    return {**{name: vars(a)[name] for name in _INPUTS}, "moments": moments, "winners": winners}
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    saved = ctx.saved_tensors
-    if torch.is_grad_enabled():
-        formula = partial(_formula, Plan(*ctx.plan), ctx.code)
-        return replay_gradients(formula, saved[2:], ctx.needs_input_grad, grad)
-    return in_place_of(saved[2:], _multi_aggregate_backward(grad, *saved, *ctx.plan, ctx.code))
+_INPUTS = ("x", "edge_attr", "shift")
+_PARAMETERS = "Tensor x, Tensor? edge_attr, Tensor? shift, Plan plan, int reduces"
 
-
-_PARAMETERS = f"Tensor x, Tensor? edge_attr, Tensor? shift, {PLAN_SCHEMA}, int reduces"
-
-_multi_aggregate = define_differentiable(
-    f"multi_aggregate({_PARAMETERS}) -> (Tensor, Tensor, Tensor)", _fake, _save, _gradients
+_multi_aggregate = Differentiable(
+    f"multi_aggregate({_PARAMETERS}) -> (Tensor, Tensor, Tensor)",
+    _fake,
+    inputs=_INPUTS,
+    keep=_keep,
+    gradients=lambda a, grad: of_given(a, _INPUTS, _backward(a, grad=grad)),
+    formula=_formula,
+    channels=_INPUTS,
 )
-_multi_aggregate_backward = define(
+_backward: Callable[..., Any] = define_named(
     f"multi_aggregate_backward(Tensor grad, Tensor moments, Tensor winners, {_PARAMETERS}) "
     "-> Tensor[]",
-    lambda *args: fake_gradients(args[3:6]),
+    lambda a: fake_gradients(a, _INPUTS),
 )

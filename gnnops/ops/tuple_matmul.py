@@ -1,12 +1,12 @@
 """The 2-FWL product."""
 
-from typing import Any
-
 from torch import Tensor
 
-from gnnops._library import define_differentiable, use_triton
+from gnnops._derivatives import Differentiable, Tensors
+from gnnops._library import use_triton
+from gnnops._schema import Arguments
 from gnnops.ops._dtypes import autocast_pair, require_alike
-from gnnops.ops.tuple_space import SPACE_SCHEMA, TupleSpace
+from gnnops.ops.tuple_space import TupleSpace
 
 
 def tuple_matmul(a: Tensor, b: Tensor, space: TupleSpace) -> Tensor:
@@ -19,30 +19,36 @@ def tuple_matmul(a: Tensor, b: Tensor, space: TupleSpace) -> Tensor:
     a, b = autocast_pair(a, b)
     shape = space.num_tuples, *a.shape[1:]
     require_alike(space.graph.device, a=(a, shape), b=(b, shape))
-    return _matmul(a, b, *space.layout(), False, False)
+    return _matmul(a=a, b=b, layout=space.layout(), transpose_a=False, transpose_b=False)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.layout, ctx.transposed = inputs[2:-2], inputs[-2:]
+def _gradients(call: Arguments, grad: Tensor) -> Tensors:
+    """With A and B as the product used them: dA = G Bᵀ and dB = Aᵀ G, or their transposes."""
+
+    def product(a: tuple[Tensor, bool], b: tuple[Tensor, bool], transposed: bool) -> Tensor:
+        (left, flip_left), (right, flip_right) = (b, a) if transposed else (a, b)
+        return _matmul(
+            a=left,
+            b=right,
+            layout=call.layout,
+            transpose_a=flip_left != transposed,
+            transpose_b=flip_right != transposed,
+        )
+
+    found: Tensors = {}
+    if "a" in call.needed:
+        found["a"] = product((grad, False), (call.b, not call.transpose_b), call.transpose_a)
+    if "b" in call.needed:
+        found["b"] = product((call.a, not call.transpose_a), (grad, False), call.transpose_b)
+    return found
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    (a, b), (flip_a, flip_b) = ctx.saved_tensors, ctx.transposed
-    # With A and B as the product used them: dA = G Bᵀ and dB = Aᵀ G, or their transposes.
-    for_a = (b, grad, flip_b, True) if flip_a else (grad, b, False, not flip_b)
-    for_b = (grad, a, True, flip_a) if flip_b else (a, grad, not flip_a, False)
-    return tuple(
-        _matmul(*product[:2], *ctx.layout, *product[2:]) if needed else None
-        for product, needed in zip((for_a, for_b), ctx.needs_input_grad, strict=False)
-    )
-
-
-_matmul = define_differentiable(
-    f"tuple_matmul(Tensor a, Tensor b, {SPACE_SCHEMA}, bool transpose_a, bool transpose_b) "
-    "-> Tensor",
-    lambda a, *_: a.new_empty(a.shape),
-    _save,
-    _gradients,
+_matmul = Differentiable(
+    "tuple_matmul(Tensor a, Tensor b, Layout layout, bool transpose_a, bool transpose_b) -> Tensor",
+    lambda call: call.a.new_empty(call.a.shape),
+    inputs=("a", "b"),
+    gradients=_gradients,
+    multilinear=True,
+    channels=("a", "b"),
 )
 use_triton("tuple_matmul", "gnnops.ops.tuple_matmul_triton")

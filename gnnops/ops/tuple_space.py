@@ -5,24 +5,34 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from itertools import permutations
-from typing import Any
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops._library import define_differentiable
+from gnnops._derivatives import Differentiable
 from gnnops._limits import require_memory
 from gnnops._movable import Movable
+from gnnops._schema import Arguments, bundle
 from gnnops.ops._dtypes import integer_labels
 from gnnops.ops._reductions import is_mean
 from gnnops.ops.aggregate import reduce_over
 from gnnops.plans.graph import Graph, plan_index
 from gnnops.plans.simple import distinct_edges
 
-SPACE_SCHEMA = "Tensor ptr, Tensor starts, Tensor rows, Tensor short_rows"
 Positions = int | Sequence[int]
 _HIGHEST_ORDER = 32
+
+
+@bundle
+class Layout(NamedTuple):
+    """What the kernels read of a `TupleSpace`."""
+
+    ptr: Tensor  # [B + 1]: each graph's first node
+    starts: Tensor  # [k + 1, B + 1]: each graph's first row, for every order up to k
+    rows: Tensor  # [T, 0]: the number of tuples, as a size
+    short_rows: Tensor  # the same for a lower order
 
 
 class TupleSpace(Movable):
@@ -79,10 +89,10 @@ class TupleSpace(Movable):
             _rows=self._rows[: k + 1],
         )
 
-    def layout(self, short: int | None = None) -> tuple[Tensor, ...]:
+    def layout(self, short: int | None = None) -> Layout:
         """What the kernels read, with the row count of order `short`, by default k - 1."""
         short_rows = self._rows[self.k - 1 if short is None else short]
-        return self.graph.batching()[0], self._starts, self._rows[-1], short_rows
+        return Layout(self.graph.batching()[0], self._starts, self._rows[-1], short_rows)
 
     def nodes(self) -> Tensor:
         """[T, k] int64: the nodes of each tuple."""
@@ -125,7 +135,7 @@ class TupleSpace(Movable):
         `x` has a row for each node if that is one position, for each pair if two, and for each
         graph if none.
         """
-        return self._project(x, positions, False, False)
+        return self._project(x, positions, mean=False, pool=False)
 
     def pool(self, x: Tensor, positions: Positions = (), reduce: str = "sum") -> Tensor:
         """Sums or averages over all but `positions`: to graphs, to nodes, or to a lower order."""
@@ -133,7 +143,7 @@ class TupleSpace(Movable):
         if not isinstance(positions, int) and not positions and self.k > 1:
             # By way of nodes, so that one large graph still gives every thread work.
             return self.lower(1).pool(self.pool(x, 0, reduce), (), reduce)
-        return self._project(x, positions, mean, True)
+        return self._project(x, positions, mean=mean, pool=True)
 
     def diagonal(self, x: Tensor) -> Tensor:
         """[N, ...]: the rows of the tuples (v, ..., v)."""
@@ -178,7 +188,7 @@ class TupleSpace(Movable):
         _require_rows(into, self.num_tuples, "into", "tuple")
         return into.index_add_(0, rows, x.to(into.dtype))
 
-    def _project(self, x: Tensor, positions: Positions, mean: bool, pool: bool) -> Tensor:
+    def _project(self, x: Tensor, positions: Positions, *, mean: bool, pool: bool) -> Tensor:
         given = [positions] if isinstance(positions, int) else positions
         kept = [operator.index(j) for j in given]  # constants, in compiled code too
         if kept != [j for j in range(self.k) if j in kept]:
@@ -187,7 +197,7 @@ class TupleSpace(Movable):
             _require_rows(x, self.num_tuples, "x", "tuple")
             return x
         mask = sum(2**j for j in kept)
-        return _project(x, *self.layout(len(kept)), mask, mean, pool)
+        return _project(x=x, layout=self.layout(len(kept)), kept=mask, mean=mean, pool=pool)
 
 
 def _require_rows(x: Tensor, rows: int, name: str, unit: str) -> None:
@@ -197,20 +207,18 @@ def _require_rows(x: Tensor, rows: int, name: str, unit: str) -> None:
         )
 
 
-def _fake_project(
-    x: Tensor, ptr: Tensor, starts: Tensor, rows: Tensor, short_rows: Tensor, *options: Any
-) -> Tensor:
-    return x.new_empty((short_rows if options[-1] else rows).size(0), *x.shape[1:])
+def _fake_project(a: Arguments) -> Tensor:
+    rows = a.layout.short_rows if a.pool else a.layout.rows
+    return a.x.new_empty(rows.size(0), *a.x.shape[1:])
 
 
-def save_linear(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    """For a linear op whose last argument switches between it and its adjoint."""
-    ctx.adjoint_arguments = (*inputs[1:-1], not inputs[-1])
-
-
-_project: Any = define_differentiable(
-    f"tuple_project(Tensor x, {SPACE_SCHEMA}, int kept, bool mean, bool pool) -> Tensor",
+# Lifting and pooling are each other's adjoint.
+_project: Differentiable = Differentiable(
+    "tuple_project(Tensor x, Layout layout, int kept, bool mean, bool pool) -> Tensor",
     _fake_project,
-    save_linear,
-    lambda ctx, grad: (_project(grad, *ctx.adjoint_arguments),),
+    inputs=("x",),
+    keep=lambda *_: {},
+    gradients=lambda a, grad: {"x": _project(**vars(a) | {"x": grad, "pool": not a.pool})},
+    multilinear=True,
+    channels=("x",),
 )

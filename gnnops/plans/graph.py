@@ -10,8 +10,10 @@ from torch import Tensor
 
 from gnnops._library import define
 from gnnops._movable import Movable, register_tuple
+from gnnops._schema import bundle
 
 
+@bundle
 class Plan(NamedTuple):
     """The edges as int32 compressed rows, by target (`in_`) and by source (`out_`).
 
@@ -26,7 +28,20 @@ class Plan(NamedTuple):
     out_edges: Tensor
 
     def transposed(self) -> Plan:
-        return Plan(*self[3:], *self[:3])
+        in_offsets, in_sources, in_edges, out_offsets, out_targets, out_edges = self
+        return Plan(out_offsets, out_targets, out_edges, in_offsets, in_sources, in_edges)
+
+    @property
+    def num_targets(self) -> int:
+        return self.in_offsets.size(0) - 1
+
+    @property
+    def num_sources(self) -> int:
+        return self.out_offsets.size(0) - 1
+
+    @property
+    def num_edges(self) -> int:
+        return self.in_edges.size(0)
 
     def in_degree(self) -> Tensor:
         return self.in_offsets[1:] - self.in_offsets[:-1]
@@ -37,8 +52,6 @@ class Plan(NamedTuple):
 
 
 register_tuple(Plan)
-
-PLAN_SCHEMA = ", ".join(f"Tensor {name}" for name in Plan._fields)
 
 
 def _fake_plan_edges(
@@ -120,9 +133,11 @@ class Graph(Movable):
         if len(counts) != 2:
             raise TypeError(f"num_nodes must be an integer or a pair of them, not {num_nodes!r}")
         tensors = _plan_edges(edge_index, _count(counts[0]), _count(counts[1]), ptr, bipartite)
-        self._plan = Plan(*tensors[:6])
-        self._ptr: Tensor | None = None if ptr is None else tensors[6]
-        self._batch: Tensor | None = None if ptr is None else tensors[7]
+        self._ptr: Tensor | None = None
+        self._batch: Tensor | None = None
+        if ptr is not None:
+            *tensors, self._ptr, self._batch = tensors
+        self._plan = Plan(*tensors)
 
     @classmethod
     def from_plan(cls, plan: Plan) -> Graph:
@@ -137,15 +152,15 @@ class Graph(Movable):
     @property
     def num_nodes(self) -> int:
         """The number of nodes; of targets, in a bipartite graph."""
-        return self._plan.in_offsets.size(0) - 1
+        return self._plan.num_targets
 
     @property
     def num_sources(self) -> int:
-        return self._plan.out_offsets.size(0) - 1
+        return self._plan.num_sources
 
     @property
     def num_edges(self) -> int:
-        return self._plan.in_edges.size(0)
+        return self._plan.num_edges
 
     @property
     def num_graphs(self) -> int:

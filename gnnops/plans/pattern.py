@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from gnnops._movable import register_tuple
+from gnnops._schema import bundle
 
 
+@bundle
 class Pattern(NamedTuple):
     """The entries (q, p, w) of out[s, q] = Σ x[s, p] · weight[w], listed in three ways.
 

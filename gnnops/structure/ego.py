@@ -1,13 +1,12 @@
 """The ego net of every node."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from gnnops._library import define
+from gnnops._library import define_named
 from gnnops._movable import Movable
-from gnnops.plans.graph import PLAN_SCHEMA, Graph
+from gnnops._schema import Arguments
+from gnnops.plans.graph import Graph
 from gnnops.structure._host import host_plan
 
 
@@ -24,7 +23,7 @@ class EgoNets(Movable):
 
     def __init__(self, graph: Graph, hops: int) -> None:
         self.hops = hops
-        found = _ego_nets(*host_plan(graph), hops)
+        found = _ego_nets(plan=host_plan(graph), hops=hops)
         edge_index, ptr, nodes, edges = (tensor.to(graph.device) for tensor in found)
         self.graph = Graph(edge_index, len(nodes), ptr)
         self.nodes: Tensor = nodes
@@ -41,17 +40,18 @@ class EgoNets(Movable):
 
 def ego_sizes(graph: Graph, hops: int) -> Tensor:
     """[2, N] int64: the nodes and the edges of each ego net, counted without storing them."""
-    return _ego_sizes(*host_plan(graph), hops).to(graph.device)
+    return _ego_sizes(plan=host_plan(graph), hops=hops).to(graph.device)
 
 
-def _fake_ego_nets(offsets: Tensor, *_: Any) -> list[Tensor]:
+def _fake_ego_nets(a: Arguments) -> list[Tensor]:
+    offsets = a.plan.in_offsets
     nodes, edges = (torch.library.get_ctx().new_dynamic_size() for _ in range(2))
     ptr = torch.empty_like(offsets, dtype=torch.long)
     return [offsets.new_empty(2, edges), ptr, offsets.new_empty(nodes), offsets.new_empty(edges)]
 
 
-_ego_nets = define(f"ego_nets({PLAN_SCHEMA}, int hops) -> Tensor[]", _fake_ego_nets)
-_ego_sizes = define(
-    f"ego_sizes({PLAN_SCHEMA}, int hops) -> Tensor",
-    lambda offsets, *_: offsets.new_empty(2, offsets.size(0) - 1, dtype=torch.long),
+_ego_nets = define_named("ego_nets(Plan plan, int hops) -> Tensor[]", _fake_ego_nets)
+_ego_sizes = define_named(
+    "ego_sizes(Plan plan, int hops) -> Tensor",
+    lambda a: a.plan.in_offsets.new_empty(2, a.plan.num_targets, dtype=torch.long),
 )

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
+from gnnops._movable import map_tensors
 from gnnops._progress import progress
 from gnnops.data import Dataset, Loader, load
 from gnnops.wl.labelled import Labelled
@@ -175,7 +175,7 @@ def _outputs(network: Any, data: Dataset) -> Tensor:
     torch.set_default_dtype(torch.float64)
     try:
         batches = (
-            tree_map_only(Tensor, lambda t: t.double() if t.is_floating_point() else t, batch)
+            map_tensors(lambda t: t.double() if t.is_floating_point() else t, batch)
             for batch in Loader(prepared)
         )
         outputs = torch.cat([network(batch) for batch in batches])

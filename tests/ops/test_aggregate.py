@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.autograd import forward_ad
 
 import gnnops
 from tests import references
@@ -192,13 +191,6 @@ def test_second_derivatives_when_one_input_comes_from_another():
     fused, replayed = (with_gradients(function, {"x": x}, flag) for flag in (False, True))
     torch.testing.assert_close(replayed, fused)
     assert torch.autograd.gradgradcheck(function, x)
-
-
-def test_forward_mode_is_refused_not_dropped():
-    edges = edges_of(1)
-    x = torch.randn(edges.sources, 2)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        gnnops.aggregate(forward_ad.make_dual(x, x), edges.index)
 
 
 def test_over_two_billion_elements(device):

@@ -84,10 +84,6 @@ class TestAttention(Promises):
     def case(self, size, width, **variant):
         return make_case(size, width, **variant)[0]
 
-    def check_second_derivatives(self, case, function, inputs):
-        with pytest.raises(RuntimeError, match="no second derivatives"):
-            torch.autograd.gradgradcheck(function, inputs)
-
     def misshapen(self, name, value):
         return [torch.cat([value, value]), value[:, 0]] if value.dim() > 1 else []
 

@@ -52,6 +52,8 @@ class TestConsistencyLoss(Promises):
 
     test_over_two_billion_elements = None  # its kernel sees a share of the cosines, not the vectors
 
+    transforms_refused = True
+
     def check_second_derivatives(self, case, function, inputs):
         with pytest.raises(RuntimeError, match="no second derivative"):
             torch.autograd.grad(function(*inputs), inputs, create_graph=True)

@@ -14,7 +14,8 @@ class TestBatchNorm(Promises):
         def reference(x, weight, bias):
             if not x.numel():
                 return x + weight.sum() + bias.sum()
-            out = torch.nn.functional.batch_norm(x, None, None, weight, bias, training=True)
+            # Not F.batch_norm, whose forward-mode derivative cannot be differentiated again.
+            out = (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt() * weight + bias
             return out.relu() if relu else out
 
         rows = 3000 if size == "large" else 7 * size
@@ -38,4 +39,4 @@ def test_statistics_survive_a_large_offset(device):
     ones = torch.ones(3, device=device)
     _, mean, variance = batch_norm(x, ones, ones)
     assert_close(mean, x.double().mean(0).float())
-    assert_close(variance, x.double().var(0).float(), rtol=1e-3, atol=0)
+    assert_close(variance, x.double().var(0, correction=0).float(), rtol=1e-3, atol=0)

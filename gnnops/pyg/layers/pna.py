@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.ops._dtypes import accumulator
-from gnnops.ops._edges import at_sources, at_targets, by_target
-from gnnops.ops.aggregate import reduce_over
+from gnnops.ops._edges import at_sources, at_targets
+from gnnops.ops.aggregate import by_target, reduce_over
 from gnnops.ops.linear import linear
 from gnnops.ops.statistics import encode, multi_aggregate
 from gnnops.plans.graph import Graph, plan_groups

@@ -1,0 +1,128 @@
+"""Every use of a private name of PyTorch or PyG.
+
+A new version may drop any of them, so each has a public route that is taken when it is missing.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import reduce
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def private(module: str, name: str) -> Any:
+    """The attribute of `module` with this dotted name, or None if this version lacks it."""
+    with suppress(ImportError, AttributeError):
+        return reduce(getattr, name.split("."), import_module(module))
+    return None
+
+
+# Calling ops. Without these names every call goes through the dispatcher's Python kernels, which
+# is slower, and torch.func.grad is refused.
+
+_skip_autograd = private("torch._C", "_AutoDispatchBelowAutograd")
+_transforms_active = private("torch._C", "_are_functorch_transforms_active")
+_tracing = private("torch._C", "_is_tracing")
+_old_batched = private("torch._C", "_functorch.is_legacy_batchedtensor")
+_single_level = private("torch._functorch.utils", "enable_single_level_autograd_function")
+may_have_tangents = private("torch._C", "_is_fwd_grad_enabled") or (lambda: True)
+_forward_ad: Any = torch.autograd.forward_ad
+_SHORTCUTS = hasattr(_forward_ad, "_current_level") and all(
+    (_skip_autograd, _transforms_active, _tracing, _old_batched, _single_level)
+)
+
+
+def needs_dispatcher() -> bool:
+    """Whether a transform, forward mode or a tracer may have to see the next op call."""
+    return not _SHORTCUTS or _transforms_active() or _forward_ad._current_level >= 0 or _tracing()
+
+
+def under_transform() -> bool:
+    """Whether this is known to run inside a function of torch.func."""
+    return _transforms_active is not None and _transforms_active()
+
+
+def is_transformed(grad: Tensor | None) -> bool:
+    """Whether an upstream gradient may be a batch of them, or carry a tangent."""
+    return _SHORTCUTS and (needs_dispatcher() or (grad is not None and _old_batched(grad)))
+
+
+def direct_kernel(op: Any) -> Callable[[Sequence[Any]], Any]:
+    """Calls `op` with no regard to derivatives. Only for when `needs_dispatcher()` is false."""
+    kernel = getattr(op, "_op", op)
+
+    def call(arguments: Sequence[Any]) -> Any:
+        with _skip_autograd():
+            return kernel(*arguments)
+
+    return call
+
+
+def below_autograd(op: Any, keys: Any, arguments: Sequence[Any]) -> Any:
+    """Hands a call from the Autograd kernel of `op` on to the dispatch keys below."""
+    with (_skip_autograd or torch.no_grad)():
+        return op.redispatch(keys.remove(torch.DispatchKey.AutogradFunctionality), *arguments)
+
+
+def new_function(name: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
+    """A `torch.autograd.Function` whose node goes straight to `backward`."""
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function = type(name, (torch.autograd.Function,), methods)
+    if (node := getattr(function, "_backward_cls", None)) is not None:
+        node.apply = lambda ctx, *grads: backward(ctx, *grads)
+    return function
+
+
+def direct_apply(function: Any) -> Callable[..., Any]:
+    """`function.apply` without its Python layers. Only for when `needs_dispatcher()` is false."""
+    return super(torch.autograd.Function, function).apply
+
+
+def apply_in_kernel(function: Any, *arguments: Any) -> Any:
+    """`function.apply` in an Autograd kernel, which torch.func calls once for each transform."""
+    if _single_level is not None:
+        with _single_level():
+            return direct_apply(function)(*arguments)
+    try:
+        return function.apply(*arguments)
+    except RuntimeError as error:
+        message = f"gnnops has no torch.func gradients under torch {torch.__version__}"
+        raise RuntimeError(message) from error
+
+
+# Containers as inputs of exported programs. Without these names, torch.export refuses a plan.
+
+_register_node = private("torch.utils._pytree", "register_pytree_node")
+_register_named_tuple = private("torch.utils._pytree", "_register_namedtuple")
+_AttributeKey = private("torch.utils._pytree", "GetAttrKey")
+
+
+def export_named_tuple(cls: type, name: str) -> None:
+    """Lets torch.export save a program that takes this named tuple."""
+    if _register_named_tuple is not None:
+        _register_named_tuple(cls, serialized_type_name=name)
+
+
+def export_class(
+    cls: type,
+    name: str,
+    split: Callable[[Any], tuple[dict[str, Any], Any]],
+    join: Callable[[Any, Any], Any],
+) -> None:
+    """Lets torch.export take instances apart. `split` gives the attributes that hold tensors, and
+    a context. `join` takes the values of those attributes and the context."""
+    if _register_node is None or _AttributeKey is None:
+        return
+
+    def flatten(value: Any) -> tuple[list[Any], Any]:
+        parts, context = split(value)
+        return list(parts.values()), context
+
+    def keyed(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
+        parts, context = split(value)
+        return [(_AttributeKey(key), part) for key, part in parts.items()], context
+
+    _register_node(cls, flatten, join, flatten_with_keys_fn=keyed, serialized_type_name=name)
