@@ -126,3 +126,43 @@ def export_class(
         return [(_AttributeKey(key), part) for key, part in parts.items()], context
 
     _register_node(cls, flatten, join, flatten_with_keys_fn=keyed, serialized_type_name=name)
+
+
+# What users attach to modules. Without these names every module counts as hooked, so PyG's own
+# code runs.
+
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_GLOBAL_HOOKS = [private("torch.nn.modules.module", f"_global{name}") for name in _HOOKS]
+_STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
+MESSAGE_HOOKS = tuple(f"_{step}_forward_{when}hooks" for step in _STEPS for when in ("pre_", ""))
+# The steps of PyG's propagate that a subclass could replace.
+COLLECTING = ("_check_input", "_collect", "_index_select", "_lift", "_set_size")
+
+
+def is_hooked(module: torch.nn.Module) -> bool:
+    """Whether a call of `module` may do anything but run the `forward` of its class."""
+    return "forward" in module.__dict__ or any(getattr(module, name, True) for name in _HOOKS)
+
+
+def has_global_hooks() -> bool:
+    return any(hooks is None or len(hooks) > 0 for hooks in _GLOBAL_HOOKS)
+
+
+def has_message_hooks(layer: torch.nn.Module) -> bool:
+    """Whether one of PyG's `register_*_hook` methods may have been used on `layer`."""
+    return any(getattr(layer, name, True) for name in MESSAGE_HOOKS)
+
+
+def submodules(module: torch.nn.Module) -> dict[str, Any]:
+    """The children of `module` by name. Some may be None."""
+    found = module.__dict__.get("_modules")
+    return dict(module.named_children()) if found is None else found
+
+
+def remove_hooks(module: torch.nn.Module, *functions: Callable[..., Any]) -> None:
+    """Takes these forward hooks off `module`, for which a copy or a pickle has no handles."""
+    for name in _HOOKS[:2]:
+        hooks = getattr(module, name, {})
+        for key in [key for key, hook in hooks.items() if hook in functions]:
+            del hooks[key]
+            getattr(module, "_forward_hooks_always_called", {}).pop(key, None)
