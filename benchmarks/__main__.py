@@ -19,6 +19,8 @@ FAMILIES = [
     "plan",
     "gin",
     "layers",
+    "pyg_layers",
+    "pyg_models",
     "tuples",
     "marked",
     "marked_models",

@@ -1,5 +1,6 @@
 """Fused kernels, layers and models for graph networks beyond the Weisfeiler-Leman test."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +22,13 @@ from gnnops.ops.tuple_matmul import tuple_matmul
 from gnnops.ops.tuple_space import TupleSpace
 from gnnops.plans.graph import Graph
 from gnnops.plans.group import AutomorphismGroup
-from gnnops.pyg.accelerate import accelerate, acceleration_report
+from gnnops.pyg.accelerate import accelerate, acceleration_report, decelerate
 
 if TYPE_CHECKING:
     from gnnops import models, training, transforms, wl
+
+# Were a pickle to import this old name later, the module would take the place of the function.
+sys.modules["gnnops.accelerate"] = sys.modules[accelerate.__module__]
 
 _ON_FIRST_USE = ("graph_kernels", "models", "plot", "training", "transforms", "wl")
 
@@ -39,6 +43,7 @@ __all__ = [
     "acceleration_report",
     "aggregate",
     "data",
+    "decelerate",
     "dot_attention",
     "dropped_aggregate",
     "edge_dot",

@@ -9,6 +9,14 @@ from types import ModuleType
 MOVED = {
     "gnnops.graph": "gnnops.plans.graph",
     "gnnops.group": "gnnops.plans.group",
+    "gnnops.accelerate": "gnnops.pyg.accelerate",
+    "gnnops.nn.accelerated": "gnnops.pyg.accelerated",
+    "gnnops.nn.conv": "gnnops.pyg.layers.base",
+    "gnnops.nn.attention": "gnnops.pyg.layers.attention",
+    "gnnops.nn.convolution": "gnnops.pyg.layers.convolution",
+    "gnnops.nn.gated": "gnnops.pyg.layers.gated",
+    "gnnops.nn.gin": "gnnops.pyg.layers.gin",
+    "gnnops.nn.pna": "gnnops.pyg.layers.pna",
     "gnnops.pattern": "gnnops.plans.pattern",
     "gnnops.template": "gnnops.plans.template",
 }

@@ -11,6 +11,9 @@ from gnnops.nn.collective import moments
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.aggregate import gather
 from gnnops.ops.norm import batch_norm
+
+# Older pickles name all of these in this module.
+from gnnops.pyg.layers.linear import GlorotLinear, _LazyGlorotLinear, _LazyLinear  # noqa: F401
 from gnnops.pyg.layers.linear import Linear as Linear
 
 

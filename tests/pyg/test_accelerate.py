@@ -2,23 +2,38 @@ import copy
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 import torch_geometric as pyg
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.nn.utils import parametrize
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
+from torch_geometric.nn import global_add_pool
 
 import gnnops
-from gnnops.pyg.layers.base import PLANS
+from gnnops.pyg.edges import PASS
 from tests.graphs import random_edges
+from tests.pyg.helpers import Ops, accelerated, assert_as_pyg, edge_mask, outcome, randn
 
 
 class Doubled(pyg.nn.GCNConv):
     def message(self, x_j, edge_weight):
         return 2 * super().message(x_j, edge_weight)
+
+
+class InPlace(pyg.nn.SimpleConv):
+    def message(self, x_j):
+        x_j += 1
+        return x_j
+
+
+class OwnPropagate(pyg.nn.SimpleConv):
+    def propagate(self, edge_index, x, **kwargs):
+        return x[0] + 1
 
 
 class Chain(nn.Module):
@@ -34,19 +49,12 @@ class Chain(nn.Module):
         return x
 
 
-class Plannings(TorchDispatchMode):
-    count = 0
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        self.count += op is torch.ops.gnnops.plan_edges.default
-        return op(*args, **(kwargs or {}))
-
-
 def every_layer():
     layers = pyg.nn
     names = "GCNConv SAGEConv GraphConv GATConv GATv2Conv TransformerConv ResGatedGraphConv"
     return Chain(
         *(getattr(layers, name)(6, 6) for name in names.split()),
+        layers.APPNP(2, 0.1, normalize=False),
         layers.GINConv(nn.Linear(6, 6)),
         layers.PNAConv(6, 6, ["mean", "max"], ["amplification"], torch.tensor([1, 2, 3])),
     )
@@ -54,10 +62,6 @@ def every_layer():
 
 def inputs(nodes=9):
     return torch.randn(nodes, 6), random_edges(nodes, nodes, 3 * nodes + 2).index
-
-
-def accelerated(model):
-    return gnnops.accelerate(copy.deepcopy(model), verbose=False)
 
 
 def test_keeps_the_model_its_parameters_and_its_keys():
@@ -78,32 +82,39 @@ def test_reports_what_it_changed_and_left(capsys):
     model = Chain(
         pyg.nn.GATConv(6, 6),
         Doubled(6, 6),
-        pyg.nn.GCNConv(6, 6, flow="target_to_source"),
-        pyg.nn.SAGEConv(6, 6, aggr=["mean", "max"], aggr_kwargs={"mode": "sum"}),
-        pyg.nn.ResGatedGraphConv(6, 6, act=nn.Tanh()),
-        pyg.nn.ChebConv(6, 6, 2),
+        InPlace(),
+        pyg.nn.CGConv(6),
+        OwnPropagate(),
         hooked,
     )
     given = inputs()
-    expected = model(*given)
+    expected, before = model(*given), gnnops.acceleration_report(model)
+    assert type(model.layers[0]) is pyg.nn.GATConv
     assert_close(gnnops.accelerate(model)(*given), expected)
+    assert capsys.readouterr().err == f"{before}\n"
     report = gnnops.acceleration_report(model)
-    assert report.changed == {"layers.0": "GATConv"}
-    reasons = ["subclass of GCNConv", "flow=", "aggr=", "act=", "no fused form", "hook"]
-    assert all(word in text for word, text in zip(reasons, report.left.values(), strict=True))
-    assert capsys.readouterr().err == f"{report}\n"
+    assert list(report.changed.values()) == [
+        "GATConv",
+        "Doubled",
+        "InPlace, which stores its messages, as its message works in place",
+        "CGConv, which stores its messages, as no kernel has its sigmoid",
+    ]
+    assert report.left == {
+        "layers.4": "OwnPropagate, as it has its own propagate",
+        "layers.5": "SAGEConv, as an explainer or a hook reads its messages",
+    }
 
 
 def test_plans_once_a_pass_and_keeps_nothing():
     model, (x, edges) = accelerated(every_layer()), inputs()
-    with Plannings() as mode:
+    with Ops() as mode:
         model(x, edges).sum().backward()
         with torch.inference_mode():
             model(x, edges.clone())
-    assert mode.count == 2
+    assert mode.plannings == 2
     with pytest.raises(IndexError, match="edge_index"):
         model(x, edges + 9)
-    assert PLANS.get() is None
+    assert PASS.get() is None
 
 
 def test_sees_edges_that_change_within_a_pass():
@@ -118,9 +129,9 @@ def test_sees_edges_that_change_within_a_pass():
 def test_survives_copying(tmp_path):
     model, given = accelerated(every_layer()), inputs()
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
-        with Plannings() as mode:
+        with Ops() as mode:
             assert torch.equal(twin(*given), model(*given))
-        assert mode.count == 2
+        assert mode.plannings == 2
     model = accelerated(pyg.nn.GAT(6, 6, 2))
     torch.save((model, given, model(*given)), tmp_path / "model.pt")
     script = (
@@ -192,3 +203,172 @@ def test_takes_the_edge_inputs_that_pyg_takes(layer, extra):
 def test_sparse_features():
     layer, x, index = gnnops.nn.GCNConv(4, 3), torch.randn(6, 4), random_edges(6, 6, 20).index
     assert_close(layer(x.to_sparse(), index), layer(x, index))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: pyg.nn.APPNP(3, 0.1, dropout=0.3),
+        lambda: pyg.nn.ChebConv(6, 6, 3),
+        lambda: pyg.nn.LGConv(),
+        lambda: pyg.nn.AGNNConv(),
+    ],
+)
+def test_layers_that_make_their_own_edges_share_one_plan(layer):
+    model, (x, edges) = Chain(layer(), layer(), layer()).double(), inputs()
+    fast = assert_as_pyg(model, x.double().requires_grad_(), edges)
+    for given in (edges, gnnops.Graph(edges, 9)):
+        with Ops() as ops:
+            found = fast.eval()(x.double(), given)
+        assert ops.plannings == 1
+        assert_close(found, model.eval()(x.double(), edges))
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "SGConv", "APPNP"])
+def test_cached_layers_keep_their_first_graph_and_its_plan(name):
+    model = getattr(pyg.nn, name)(*((2, 0.1) if name == "APPNP" else (6, 6)), cached=True)
+    fast, (x, edges) = accelerated(model), inputs()
+    assert_close(fast(x, edges), model(x, edges))
+    with Ops() as ops:
+        found = fast(x, edges.flip(0))
+    assert ops.plannings == 0
+    assert_close(found, model(x, edges.flip(0)))
+
+
+@pytest.mark.parametrize("edges", [12, 300])  # few pairs of a node and a relation, or most
+@pytest.mark.parametrize("options", [{}, {"num_bases": 2}, {"num_blocks": 2}, {"aggr": "max"}])
+def test_relations_share_one_plan(edges, options):
+    first, second = (pyg.nn.RGCNConv(6, 6, 5, **options) for _ in range(2))
+    calls = [(first, "x, index, kind -> x"), (second, "x, index, kind -> x")]
+    model = pyg.nn.Sequential("x, index, kind", calls).double()
+    given = randn(9, 6), random_edges(9, 9, edges).index, torch.randint(4, (edges,))
+    fast = assert_as_pyg(model, *given)
+    with Ops() as ops:
+        fast(*given)
+    assert ops.plannings == 1
+    assert_as_pyg(first, (given[0], randn(11, 6)), *given[1:])
+    if "num_blocks" in options:  # here PyG passes over unknown relations
+        assert_as_pyg(first, *given[:2], 3 * given[2] - 2)
+    else:
+        assert_as_pyg(first, None, given[1] % 6, given[2])
+
+
+def test_heterogeneous_layers_plan_each_edge_type_once():
+    kinds = [("a", "to", "b"), ("b", "to", "a")]
+    convs = [pyg.nn.HeteroConv({kind: pyg.nn.LEConv(6, 6) for kind in kinds}) for _ in range(3)]
+    model = pyg.nn.Sequential("x, edges", [(conv, "x, edges -> x") for conv in convs]).double()
+    x = {"a": randn(9, 6), "b": randn(9, 6)}
+    edges = {kind: random_edges(9, 9, 20).index for kind in kinds}
+    fast = assert_as_pyg(model, x, edges)
+    with Ops() as ops:
+        fast(x, edges)
+    assert ops.plannings == 2
+
+
+class Pooling(nn.Module):
+    """Reaches PyG's pools and softmax in each of the ways that models do."""
+
+    def __init__(self):
+        super().__init__()
+        self.pool, self.mean = pyg.nn.global_max_pool, pyg.nn.MeanAggregation()
+        self.attend = pyg.nn.AttentionalAggregation(nn.Linear(8, 1))
+
+    def forward(self, x, batch):
+        pooled = [self.pool(x, batch), self.mean(x, batch), self.attend(x, batch)]
+        return torch.cat([*pooled, global_add_pool(x, batch), pyg.nn.global_mean_pool(x, batch, 5)])
+
+
+def test_pools_and_softmax_use_a_plan_until_that_is_undone():
+    model, given = Pooling().double(), (randn(30, 8), torch.randint(4, (30,)))
+    fast = pickle.loads(pickle.dumps(assert_as_pyg(model, *given)))
+    with Ops() as ops:
+        fast(*given)
+    assert not [name for name in ops.names if "scatter" in name]
+    assert b"gnnops" not in pickle.dumps(gnnops.decelerate(fast))
+    assert_close(outcome(fast, *given), outcome(model, *given))
+
+
+def test_an_explanation_is_pygs_and_the_kernels_return_after_it():
+    model, given = Chain(pyg.nn.GATConv(6, 6), pyg.nn.TAGConv(6, 3)), inputs()
+    fast = accelerated(model)
+    assert_close(edge_mask(fast, *given), edge_mask(model, *given))
+    with Ops() as ops:
+        fast(*given)
+    assert "aten::index_select" not in ops.names
+
+
+def test_decelerate_keeps_an_explainers_masks_at_work():
+    model, (x, edges) = Chain(pyg.nn.TAGConv(6, 3)), inputs()
+    fast, mask = accelerated(model), torch.randn(edges.size(1))
+    for one in (model, fast):
+        pyg.explain.algorithm.utils.set_masks(one, mask, edges)
+    assert_close(gnnops.decelerate(fast)(x, edges), model(x, edges))
+    assert not fast._forward_hooks | fast._forward_pre_hooks
+
+
+def test_a_parametrization_of_the_layer_can_be_removed():
+    layer, given = pyg.nn.GatedGraphConv(6, 2), inputs()
+    parametrize.register_parametrization(layer, "weight", nn.Tanh())
+    expected = layer(*given)
+    parametrize.remove_parametrizations(gnnops.accelerate(layer, verbose=False), "weight")
+    with Ops() as ops:
+        assert_close(layer(*given), expected)
+    assert ops.uses_kernels
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_exporters_and_transforms_get_pygs_code():
+    model, given, other = every_layer().eval(), inputs(), inputs(12)
+    fast = accelerated(model)
+    traced = torch.jit.trace(fast, given)
+    assert not traced.inlined_graph.findAllNodes("prim::PythonOp")
+    assert "gnnops::" not in str(traced.inlined_graph)
+    assert_close(traced(*given), model(*given))
+    x, edges = other
+    found, expected = (
+        torch.func.jvp(partial(m, edge_index=edges), (x,), (x,)) for m in (fast, model)
+    )
+    assert_close(found, expected)
+    assert_close(
+        torch.jit.script(gnnops.decelerate(accelerated(model.layers[0])))(*other),
+        model.layers[0](*other),
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_export():
+    pytest.importorskip("onnxscript")
+    reference = pytest.importorskip("onnx.reference")
+    model, given = Chain(pyg.nn.SAGEConv(6, 6), pyg.nn.GINConv(nn.Linear(6, 6))).eval(), inputs()
+    program = torch.onnx.export(accelerated(model), given, verbose=False).model_proto
+    feeds = {entry.name: t.numpy() for entry, t in zip(program.graph.input, given, strict=True)}
+    found = reference.ReferenceEvaluator(program).run(None, feeds)[0]
+    assert_close(torch.from_numpy(found), model(*given))
+
+
+def test_checkpointing_inside_a_pass():
+    class Checkpointed(Chain):
+        def forward(self, x, edge_index):
+            for layer in self.layers:
+                x = checkpoint(layer, x, edge_index, use_reentrant=False)
+            return x
+
+    layers = pyg.nn.APPNP(2, 0.1), pyg.nn.APPNP(2, 0.2), pyg.nn.AGNNConv(), pyg.nn.SAGEConv(6, 6)
+    assert_as_pyg(Checkpointed(*layers).double(), randn(9, 6), inputs()[1])
+
+
+def test_opens_what_the_first_release_pickled():
+    """It named the classes of accelerated layers, and its hooks, in modules that have moved."""
+    model = Chain(pyg.nn.SAGEConv(6, 6))
+    data = pickle.dumps(model, 2).replace(
+        b"ctorch_geometric.nn.conv.sage_conv\n", b"cgnnops.nn.accelerated\n"
+    )
+    old = pickle.loads(
+        data.replace(b"ctorch_geometric.nn.dense.linear\n", b"cgnnops.nn.accelerated\n")
+    )
+    old.register_forward_pre_hook(pickle.loads(b"cgnnops.accelerate\n_open_pass\n."))
+    old.register_forward_hook(pickle.loads(b"cgnnops.accelerate\n_close_pass\n."))
+    given = inputs()
+    with Ops() as ops:
+        assert_close(old(*given), model(*given))
+    assert ops.uses_kernels and callable(gnnops.accelerate)

@@ -13,19 +13,23 @@ from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
 from gnnops.ops.linear import linear
 from gnnops.ops.scatter import scatter
 from gnnops.plans.graph import Graph
+from gnnops.pyg.aggregations import BASIC, layer_reductions, reductions
 from gnnops.pyg.layers.base import (
     Channels,
     Conv,
     Features,
     Size,
     check_edge_attr,
+    given_edges,
+    mapped,
     new_bias,
+    or_pyg,
     pair,
     plus,
     required,
     sides,
 )
-from gnnops.pyg.layers.linear import new_linear
+from gnnops.pyg.layers.linear import is_plain_linear, new_linear
 
 
 class _Attention(Conv):
@@ -37,16 +41,20 @@ class _Attention(Conv):
         concat: bool,
         dropout: float,
         edge_dim: int | None,
-        aggr: str,
+        options: dict[str, Any],
     ) -> None:
-        super().__init__()
-        if aggr not in ("add", "sum"):
-            raise ValueError(f"aggr must be 'add' in an attention layer, not {aggr!r}")
+        super().__init__(node_dim=0, **options)
         if not 0 <= dropout <= 1:
             raise ValueError(f"dropout must be between 0 and 1, not {dropout}")
         self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
         self.concat, self.dropout, self.edge_dim = concat, dropout, edge_dim
         self.width = out_channels * heads if concat else out_channels
+
+    def fits(self) -> bool:
+        return layer_reductions(self) in BASIC[:1]
+
+    def printed_arguments(self) -> str:
+        return f"{super().printed_arguments()}, heads={self.heads}"
 
 
 class _GATBase(_Attention):
@@ -58,7 +66,7 @@ class _GATBase(_Attention):
         bias: bool,
         residual: bool,
     ) -> None:
-        if isinstance(fill_value, str):
+        if isinstance(fill_value, str) and fill_value not in ("mul", "any"):  # which PyG runs
             reduction(fill_value, "fill_value")
         self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
         self.fill_value, self.residual = fill_value, residual
@@ -66,6 +74,13 @@ class _GATBase(_Attention):
         inputs = pair(self.in_channels)[1]
         self.res = new_linear(inputs, self.width, bias=False, glorot=True) if residual else None
         self.bias = new_bias(self.width, bias)
+
+    def fits(self) -> bool:
+        lin, fill = self.lin_edge, self.fill_value
+        # The fused forms give this map other rows than PyG does, which a hook would see.
+        is_plain = lin is None or is_plain_linear(lin) or isinstance(lin, nn.LazyLinear)
+        fills = reductions(fill) in BASIC if isinstance(fill, str) else fill is not None
+        return is_plain and fills and layer_reductions(self) in BASIC[:1]
 
     def _to_heads(self, inputs: int, bias: bool = False) -> nn.Linear:
         return new_linear(inputs, self.heads * self.out_channels, bias, glorot=True)
@@ -92,11 +107,12 @@ class GATConv(_GATBase):
         fill_value: float | Tensor | str = "mean",
         bias: bool = True,
         residual: bool = False,
-        *,
-        aggr: str = "add",
+        **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, aggr)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, kwargs)
         self.lin: Any = None
+        self.lin_src: Any = None
+        self.lin_dst: Any = None
         if isinstance(in_channels, int):
             self.lin = self._to_heads(in_channels)
         else:
@@ -105,6 +121,7 @@ class GATConv(_GATBase):
         self.att_edge: Any = None if edge_dim is None else self._vector()
         self._finish_init(negative_slope, add_self_loops, fill_value, bias, residual)
 
+    @or_pyg
     def forward(
         self,
         x: Features,
@@ -113,8 +130,8 @@ class GATConv(_GATBase):
         size: Size = None,
         return_attention_weights: bool | None = None,
     ) -> Any:
-        source, target, graph = sides(x, edge_index, size)
-        shared = self.lin is not None
+        source, target, graph = sides(self, x, edge_index, size)
+        own, shared = _residual(self, target), self.lin is not None
         key = _heads(self, (self.lin if shared else self.lin_src)(source))
         if target is None:
             query = key.new_zeros(graph.num_nodes, *key.shape[1:])
@@ -139,7 +156,7 @@ class GATConv(_GATBase):
             edge_score=edge_score,
             **_gat_options(self, return_attention_weights),
         )
-        return _gat_output(self, result, target, graph)
+        return _gat_output(self, result, own, graph)
 
 
 class GATv2Conv(_GATBase):
@@ -160,10 +177,9 @@ class GATv2Conv(_GATBase):
         bias: bool = True,
         share_weights: bool = False,
         residual: bool = False,
-        *,
-        aggr: str = "add",
+        **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, aggr)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, kwargs)
         sources, targets = pair(in_channels)
         self.share_weights = share_weights
         self.lin_l = self._to_heads(sources, bias)
@@ -171,6 +187,7 @@ class GATv2Conv(_GATBase):
         self.att = self._vector()
         self._finish_init(negative_slope, add_self_loops, fill_value, bias, residual)
 
+    @or_pyg
     def forward(
         self,
         x: Features,
@@ -178,8 +195,8 @@ class GATv2Conv(_GATBase):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Any:
-        source, target, graph = sides(x, edge_index)
-        key = _heads(self, self.lin_l(source))
+        source, target, graph = sides(self, x, edge_index)
+        own, key = _residual(self, target), _heads(self, self.lin_l(source))
         same = self.share_weights and isinstance(x, Tensor)
         query = key if same else _heads(self, self.lin_r(required(target)))
         if edge_attr is not None:
@@ -189,7 +206,7 @@ class GATv2Conv(_GATBase):
         options = _gat_options(self, return_attention_weights)
         weight = self.att.squeeze(0)
         result = gatv2_attention(query, key, weight, graph, edge_attr=edge_attr, **options)
-        return _gat_output(self, result, target, graph)
+        return _gat_output(self, result, own, graph)
 
 
 class TransformerConv(_Attention):
@@ -207,10 +224,9 @@ class TransformerConv(_Attention):
         edge_dim: int | None = None,
         bias: bool = True,
         root_weight: bool = True,
-        *,
-        aggr: str = "add",
+        **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, aggr)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, kwargs)
         self.beta, self.root_weight = beta and root_weight, root_weight
         (sources, targets), inner = pair(in_channels), heads * out_channels
         self.lin_key = new_linear(sources, inner, bias)
@@ -220,6 +236,7 @@ class TransformerConv(_Attention):
         self.lin_skip = new_linear(targets, self.width, bias)  # in PyG's checkpoints, used or not
         self.lin_beta = new_linear(3 * self.width, 1, bias=False) if self.beta else None
 
+    @or_pyg
     def forward(
         self,
         x: Features,
@@ -227,9 +244,9 @@ class TransformerConv(_Attention):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Any:
-        source, target, graph = sides(x, edge_index)
-        check_edge_attr(edge_attr, self.edge_dim)
-        wanted = return_attention_weights is not None  # in PyG, False asks for them too
+        source, target, graph = sides(self, x, edge_index)
+        check_edge_attr(edge_attr, None if self.lin_edge is None else self.edge_dim or -1)
+        wanted = isinstance(return_attention_weights, bool)  # in PyG, False asks for them too
         result = dot_attention(
             _heads(self, self.lin_query(required(target))),
             _heads(self, self.lin_key(source)),
@@ -243,12 +260,13 @@ class TransformerConv(_Attention):
         if not self.root_weight:
             out = out.clone()  # backward reads the original, which the caller may write over
         elif self.lin_beta is None:
-            out = plus(self.lin_skip(target), out)
+            own, add = mapped(self.lin_skip, required(target))
+            out = add(own, out)
         else:
             own = self.lin_skip(target)
             beta = self.lin_beta(torch.cat([out, own, out - own], 1)).sigmoid()
             out = out + beta * (own - out)
-        return (out, (graph.edge_index, result.weights)) if wanted else out
+        return (out, (given_edges(self, graph), result.weights)) if wanted else out
 
 
 def _heads(layer: _Attention, x: Tensor) -> Tensor:
@@ -280,7 +298,7 @@ def _with_loops(layer: _GATBase, edge_attr: Tensor, graph: Graph) -> Tensor:
     loops, fill = torch.sym_min(graph.num_sources, graph.num_nodes), layer.fill_value
     if isinstance(fill, str):
         # The loops that are replaced go to a group of their own, past the last node.
-        sources, targets = graph.edge_index
+        sources, targets = given_edges(layer, graph)
         groups = targets.masked_fill(sources == targets, graph.num_nodes)
         rows = scatter(edge_attr, groups, 0, graph.num_nodes + 1, fill)[:loops]
     else:
@@ -289,15 +307,20 @@ def _with_loops(layer: _GATBase, edge_attr: Tensor, graph: Graph) -> Tensor:
     return torch.cat([edge_attr, rows])
 
 
-def _gat_output(layer: _GATBase, result: Any, target: Tensor | None, graph: Graph) -> Any:
+def _residual(layer: _GATBase, target: Tensor | None) -> Any:
+    return None if layer.res is None or target is None else mapped(layer.res, target)
+
+
+def _gat_output(layer: _GATBase, result: Any, residual: Any, graph: Graph) -> Any:
     out = _merged(layer, result if isinstance(result, Tensor) else result.out)
-    if layer.res is not None and target is not None:
-        out = plus(plus(layer.res(target), out), layer.bias)
+    if residual is not None:
+        own, add = residual
+        out = plus(add(own, out), layer.bias)
     else:  # never the op's own output: backward reads that, and the caller may write over this
         out = out.clone() if layer.bias is None else out + layer.bias
     if isinstance(result, Tensor):
         return out
-    edges, weights = graph.edge_index, result.weights * result.kept
+    edges, weights = given_edges(layer, graph), result.weights * result.kept
     if layer.add_self_loops:
         added = torch.arange(weights.size(0) - graph.num_edges, device=graph.device)
         stays = torch.cat([edges[0] != edges[1], torch.ones_like(added, dtype=torch.bool)])

@@ -1,29 +1,29 @@
 """The layer of GatedGCN, with PyG's arguments and checkpoint keys."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from gnnops._compat import is_hooked
 from gnnops.ops.gated import gated_sum
 from gnnops.ops.linear import linear
 from gnnops.plans.graph import Graph
+from gnnops.pyg.aggregations import BASIC, layer_reductions
 from gnnops.pyg.layers.base import (
     Channels,
     Conv,
     Features,
     check_edge_attr,
     new_bias,
+    or_pyg,
     pair,
     plus,
     required,
     sides,
 )
-from gnnops.pyg.layers.linear import new_linear
-
-
-def is_sigmoid(act: object) -> bool:
-    return type(act) is nn.Sigmoid or act is torch.sigmoid
+from gnnops.pyg.layers.linear import is_plain_linear, new_linear
 
 
 class ResGatedGraphConv(Conv):
@@ -40,29 +40,36 @@ class ResGatedGraphConv(Conv):
         edge_dim: int | None = None,
         root_weight: bool = True,
         bias: bool = True,
-        *,
-        aggr: str = "add",
+        **kwargs: Any,
     ) -> None:
-        super().__init__()
-        if not is_sigmoid(act):
-            raise ValueError(f"act must be the sigmoid, not {act!r}")
-        if aggr not in ("add", "sum"):
-            raise ValueError(f"aggr must be 'add' in a gated layer, not {aggr!r}")
+        super().__init__(**kwargs)
         sources, targets = pair(in_channels)
         if edge_dim is not None and -1 in (sources, targets, edge_dim):
             raise ValueError("with edge_dim, neither it nor in_channels may be -1")
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.edge_dim, self.root_weight = edge_dim, root_weight
+        self.act, self.edge_dim, self.root_weight = act, edge_dim, root_weight
         self.lin_key = new_linear(targets + (edge_dim or 0), out_channels)
         self.lin_query = new_linear(sources + (edge_dim or 0), out_channels)
         self.lin_value = new_linear(sources + (edge_dim or 0), out_channels)
-        self.lin_skip = new_linear(targets, out_channels, bias=False) if root_weight else None
+        self.lin_skip: Any = new_linear(targets, out_channels, bias=False) if root_weight else None
         self.bias = new_bias(out_channels, bias)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.act = getattr(self, "act", torch.sigmoid)  # older pickles have none
+
+    def fits(self) -> bool:
+        act: Any = self.act
+        is_sigmoid = act is torch.sigmoid or (type(act) is nn.Sigmoid and not is_hooked(act))
+        split = [] if self.edge_dim is None else [self.lin_key, self.lin_query, self.lin_value]
+        is_sum = layer_reductions(self) in BASIC[:1]
+        return is_sigmoid and is_sum and all(is_plain_linear(lin) for lin in split)
+
+    @or_pyg
     def forward(
         self, x: Features, edge_index: Graph | Tensor, edge_attr: Tensor | None = None
     ) -> Tensor:
-        source, target, graph = sides(x, edge_index)
+        source, target, graph = sides(self, x, edge_index)
         check_edge_attr(edge_attr, self.edge_dim)
         target = required(target)
         # PyG's key is the target's term, which the op calls the query.
@@ -75,7 +82,7 @@ class ResGatedGraphConv(Conv):
             value, to_value = _split(self.lin_value, source)
             edge_key, edge_value = linear(edge_attr, to_query + to_key), linear(edge_attr, to_value)
             out = gated_sum(query, key, value, graph, edge_key=edge_key, edge_value=edge_value)
-        if self.lin_skip is not None:
+        if self.root_weight:
             out = plus(out, self.lin_skip(target))
         return plus(out, self.bias)
 

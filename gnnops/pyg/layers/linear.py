@@ -1,7 +1,10 @@
 """Linear maps, with PyG's initialisations and its lazy number of inputs."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
+from gnnops._compat import is_hooked
 from gnnops.ops.linear import linear
 
 
@@ -33,3 +36,12 @@ def new_linear(inputs: int, outputs: int, bias: bool = True, *, glorot: bool = F
     if inputs == -1:
         return (_LazyGlorotLinear if glorot else _LazyLinear)(outputs, bias)
     return (GlorotLinear if glorot else Linear)(inputs, outputs, bias)
+
+
+# The classes whose `forward` is x W^T + b. `accelerate` adds PyG's.
+PLAIN: set[type] = {nn.Linear, Linear, GlorotLinear}
+
+
+def is_plain_linear(module: Any) -> bool:
+    """Whether a layer may use the weight and bias of `module` instead of calling it."""
+    return type(module) in PLAIN and not is_hooked(module)

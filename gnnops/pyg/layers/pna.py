@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gnnops._compat import is_hooked
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops._edges import at_sources, at_targets
 from gnnops.ops.aggregate import by_target, reduce_over
 from gnnops.ops.linear import linear
-from gnnops.ops.statistics import encode, multi_aggregate
+from gnnops.ops.statistics import multi_aggregate
 from gnnops.plans.graph import Graph, plan_groups
-from gnnops.pyg.layers.base import Conv, check_edge_attr, plus, sides
-from gnnops.pyg.layers.linear import Linear, new_linear
+from gnnops.pyg.aggregations import reductions, stock_name
+from gnnops.pyg.layers.base import Conv, aggregation, check_edge_attr, or_pyg, plus, sides
+from gnnops.pyg.layers.linear import Linear, is_plain_linear, new_linear
 
 # Each takes the degrees, and the module that holds their averages over the training set.
 SCALERS: dict[str, Callable[[Tensor, Any], Tensor]] = {
@@ -26,8 +28,12 @@ SCALERS: dict[str, Callable[[Tensor, Any], Tensor]] = {
 
 
 class _DegreeAverages(nn.Module):
-    def __init__(self, scalers: Sequence[str], histogram: Tensor, learned: bool) -> None:
+    def __init__(
+        self, aggregators: Any, scalers: Sequence[str], histogram: Tensor, learned: bool
+    ) -> None:
         super().__init__()
+        module = aggregation(aggregators, None)
+        self.aggr = list(aggregators) if module is None else module
         if not scalers or not set(scalers) <= set(SCALERS):
             raise ValueError(f"scalers must list some of {tuple(SCALERS)}, not {scalers!r}")
         if histogram.dim() != 1 or not histogram[1:].sum() > 0:
@@ -53,8 +59,8 @@ class _DegreeAverages(nn.Module):
 class PNAConv(Conv):
     """h'_v = post(h_v ‖ scalers ⊗ aggregators_u pre(h_v ‖ h_u ‖ e_uv)) (Corso et al., 2020).
 
-    With `pre_layers=1` no message is stored. `aggregators` are those of `multi_aggregate`, and
-    `act` is a module, or the name of one in `torch.nn`.
+    With `pre_layers=1` no message is stored. The kernel has the `aggregators` of
+    `multi_aggregate`. `act` is a module, or the name of one in `torch.nn`.
     """
 
     def __init__(
@@ -72,9 +78,9 @@ class PNAConv(Conv):
         act: str | nn.Module = "relu",
         act_kwargs: dict[str, Any] | None = None,
         train_norm: bool = False,
+        **kwargs: Any,
     ) -> None:
-        super().__init__()
-        encode(aggregators, "aggregators")
+        super().__init__("add", node_dim=0, **kwargs)
         if in_channels < 1:
             raise ValueError(f"PNAConv needs in_channels, not {in_channels}")
         if out_channels % towers or (divide_input and in_channels % towers):
@@ -82,10 +88,10 @@ class PNAConv(Conv):
                 f"towers, {towers}, must divide the channels that are split among them"
             )
         self.in_channels, self.out_channels, self.edge_dim = in_channels, out_channels, edge_dim
-        self.aggregators, self.towers, self.divide_input = list(aggregators), towers, divide_input
+        self.towers, self.divide_input = towers, divide_input
         self.F_in = in_channels // towers if divide_input else in_channels
         self.F_out = out_channels // towers
-        self.aggr_module = _DegreeAverages(scalers, deg, train_norm)
+        self.aggr_module = _DegreeAverages(aggregators, scalers, deg, train_norm)
         if edge_dim is not None:
             self.edge_encoder = new_linear(edge_dim, self.F_in)
 
@@ -100,17 +106,40 @@ class PNAConv(Conv):
         self.post_nns: Any = stacks(len(aggregators) * len(scalers) + 1, self.F_out, post_layers)
         self.lin = Linear(out_channels, out_channels)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "aggregators" in state:  # where older pickles have them
+            self.aggr_module.aggr = self.__dict__.pop("aggregators")
+
+    def fits(self) -> bool:
+        scaled = self.aggr_module
+        if type(scaled) is _DegreeAverages:
+            is_plain = not is_hooked(scaled)
+        else:
+            is_plain = stock_name(scaled) == "DegreeScalerAggregation"
+        return (
+            is_plain
+            and all(name in SCALERS for name in scaled.scaler)
+            and len(reductions(scaled.aggr)) > 0
+            and all(_can_split(stack) for stack in (*self.pre_nns, *self.post_nns))
+        )
+
+    def printed_arguments(self) -> str:
+        return f"{super().printed_arguments()}, towers={self.towers}, edge_dim={self.edge_dim}"
+
+    @or_pyg
     def forward(
         self, x: Tensor, edge_index: Graph | Tensor, edge_attr: Tensor | None = None
     ) -> Tensor:
-        graph = sides(x, edge_index)[2]
+        graph = sides(self, x, edge_index)[2]
         check_edge_attr(edge_attr, self.edge_dim)
         edges = None if edge_attr is None else self.edge_encoder(edge_attr)
         degree, averages = graph.plan.in_degree().to(accumulator(x.dtype)), self.aggr_module
         scales = torch.stack([SCALERS[name](degree, averages) for name in averages.scaler], 1)
         inputs = x.split(self.F_in, 1) if self.divide_input else [x] * self.towers
+        reduces = reductions(averages.aggr)
         outs = [
-            _update(post, own, _statistics(pre, own, graph, edges, self.aggregators), scales)
+            _update(post, own, _statistics(pre, own, graph, edges, reduces), scales)
             for pre, post, own in zip(self.pre_nns, self.post_nns, inputs, strict=True)
         ]
         return self.lin(outs[0] if self.towers == 1 else torch.cat(outs, 1))
@@ -130,6 +159,10 @@ class PNAConv(Conv):
             found[: len(counts)] += counts
             counts = found
         return counts
+
+
+def _can_split(stack: Any) -> bool:
+    return type(stack) is nn.Sequential and not is_hooked(stack) and is_plain_linear(stack[0])
 
 
 def _statistics(

@@ -60,8 +60,3 @@ def test_reset_parameters():
     layer.reset_parameters()
     assert layer.eps.item() == 0.5
     assert all(parameter.abs().max() < 1 for parameter in layer.parameters())
-
-
-def test_unsupported_options_are_refused():
-    with pytest.raises(TypeError, match="flow"):
-        gnnops.nn.GINConv(nn.Identity(), flow="target_to_source")

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 import gnnops
 from tests.graphs import random_edges
+from tests.pyg.helpers import randn
 
 EITHER, EDGE_DIM = [False, True], [None, 3]
 ATTENTION = {"heads": [1, 3], "concat": EITHER, "edge_dim": EDGE_DIM, "bias": EITHER}
@@ -56,10 +57,6 @@ OPTIONS = {
 }
 
 
-def randn(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
-
-
 def draw(name, rng):
     """Arguments for the layer and for its call, and the edges."""
     options = {option: rng.choice(choices) for option, choices in OPTIONS[name].items()}
@@ -83,6 +80,8 @@ def draw(name, rng):
         edges.index[:, 0] = 2
     if "return_attention_weights" in accepted and rng.random() < 0.5:
         call["return_attention_weights"] = True
+    if not bipartite and rng.random() < 0.3:
+        options["flow"] = "target_to_source"
     return {"in_channels": channels, "out_channels": 4, **options}, call, edges
 
 
@@ -106,6 +105,7 @@ def test_values_gradients_and_checkpoints_equal_pygs(name):
         ours.load_state_dict(theirs.state_dict())
         fast = gnnops.accelerate(copy.deepcopy(theirs), verbose=False)
         assert type(fast) is not type(theirs)
+        assert repr(ours) == repr(theirs)
         expected = results(theirs, edges.index, call)
         for layer, graph in ((ours, edges.index), (ours, edges.graph()), (fast, edges.index)):
             assert_close(
@@ -173,19 +173,16 @@ def test_attention_drops_only_in_training(name):
 @pytest.mark.parametrize(
     ("name", "option", "value"),
     [
-        ("GCNConv", "flow", "target_to_source"),
-        ("GCNConv", "aggr", "max"),
-        ("SAGEConv", "aggr", "lstm"),
-        ("GATConv", "aggr", "mean"),
-        ("GATConv", "fill_value", "mul"),
+        ("GCNConv", "flow", "upwards"),
+        ("GCNConv", "colour", "red"),
+        ("SAGEConv", "aggr", "commonest"),
+        ("GATConv", "fill_value", "commonest"),
         ("TransformerConv", "dropout", 2),
-        ("ResGatedGraphConv", "act", torch.nn.Tanh()),
-        ("PNAConv", "aggregators", ["median"]),
         ("PNAConv", "scalers", ["cubic"]),
         ("PNAConv", "towers", 3),
     ],
 )
-def test_unsupported_options_are_refused(name, option, value):
+def test_bad_options_are_refused(name, option, value):
     with pytest.raises((ValueError, TypeError), match=option):
         plain(name, **{option: value})
 
@@ -195,8 +192,6 @@ def test_bad_calls_are_refused():
     for name in ("GATv2Conv", "TransformerConv", "ResGatedGraphConv", "PNAConv"):
         with pytest.raises(ValueError, match="edge_dim"):
             plain(name)(x, edges, torch.randn(30, 4))
-    with pytest.raises(ValueError, match="x must have shape"):
-        plain("GCNConv")(x.expand(9, 9, 6), edges)
     with pytest.raises(ValueError, match="size"):
         plain("SAGEConv")(x, edges, size=(9, 8))
     with pytest.raises(ValueError, match="x has 9 sources"):
