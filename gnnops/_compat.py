@@ -166,3 +166,20 @@ def remove_hooks(module: torch.nn.Module, *functions: Callable[..., Any]) -> Non
         for key in [key for key, hook in hooks.items() if hook in functions]:
             del hooks[key]
             getattr(module, "_forward_hooks_always_called", {}).pop(key, None)
+
+
+# The edges and weights that one of PyG's layers keeps under `cached=True`.
+
+_KEPT_EDGES = "_cached_edge_index"
+
+
+def can_keep_edges(layer: torch.nn.Module) -> bool:
+    return hasattr(layer, _KEPT_EDGES)
+
+
+def kept_edges(layer: torch.nn.Module) -> Any:
+    return getattr(layer, _KEPT_EDGES, None)
+
+
+def keep_edges(layer: torch.nn.Module, edges: tuple[Tensor, Tensor]) -> None:
+    setattr(layer, _KEPT_EDGES, edges)
