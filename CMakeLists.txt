@@ -61,7 +61,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS csrc/*/kernels*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/*/cpu.cpp)
 file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/*/cuda.cu)
 
-add_library(host OBJECT csrc/common/host.cpp)
+add_library(host OBJECT csrc/common/memory.cpp csrc/common/work.cpp)
 target_link_libraries(host PUBLIC torch_stable)
 add_library(bindings OBJECT EXCLUDE_FROM_ALL ${binding_sources})
 target_link_libraries(bindings PUBLIC torch_stable)
@@ -94,7 +94,7 @@ endif()
 file(GLOB module_sources CONFIGURE_DEPENDS csrc/*/module.cpp)
 pybind11_add_module(_C NO_EXTRAS ${module_sources})
 target_precompile_headers(_C PRIVATE csrc/common/module.h)
-target_link_libraries(_C PRIVATE host)
+target_link_libraries(_C PRIVATE host ${CMAKE_DL_LIBS})
 target_compile_definitions(_C PRIVATE
   GNNOPS_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   GNNOPS_TORCH_VERSION="${torch_version}"

@@ -9,6 +9,8 @@ from typing import NoReturn
 
 import torch
 
+from gnnops._watch import Report
+
 _REBUILD = "reinstall gnnops from source"
 _LEVELS = {"AVX512": "avx512", "AVX2": "avx2"}
 
@@ -16,8 +18,12 @@ SIMD = _LEVELS.get(torch.backends.cpu.get_cpu_capability(), "baseline")
 """The CPU kernels in use. They follow PyTorch's choice, which ATEN_CPU_CAPABILITY overrides."""
 
 
+def _path(name: str) -> Path:
+    return Path(__file__).parent / "lib" / f"{name}.so"
+
+
 def _load(name: str, if_missing: str) -> str | None:
-    path = Path(__file__).parent / "lib" / f"{name}.so"
+    path = _path(name)
     if not path.exists():
         return if_missing
     try:
@@ -44,6 +50,16 @@ def no_kernel(op: str, device: torch.device) -> RuntimeError:
     return RuntimeError(f"gnnops.{op} has no kernel for {device.type}: {reason}")
 
 
+def raise_reason(error: RuntimeError) -> NoReturn:
+    """An op can only say that it was interrupted. This raises the reason, such as Ctrl-C."""
+    try:
+        if "gnnops was interrupted" in str(error):
+            native.raise_interruption()
+    except BaseException as reason:
+        raise reason from None
+    raise error
+
+
 class _Unavailable:
     def __init__(self, error: ImportError) -> None:
         self._cause = f"the native module of gnnops does not load ({error}); {_REBUILD}"
@@ -56,5 +72,7 @@ try:
     import gnnops._C as native
 except ImportError as error:
     native = _Unavailable(error)  # type: ignore[assignment]
+else:
+    native.watch([str(_path(name)) for name in (SIMD, "cuda")], Report)
 
-__all__ = ["MISSING", "SIMD", "native", "no_kernel"]
+__all__ = ["MISSING", "SIMD", "native", "no_kernel", "raise_reason"]

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnops._backends import raise_reason
+
 
 def private(module: str, name: str) -> Any:
     """The attribute of `module` with this dotted name, or None if this version lacks it."""
@@ -55,16 +57,22 @@ def direct_kernel(op: Any) -> Callable[[Sequence[Any]], Any]:
     kernel = getattr(op, "_op", op)
 
     def call(arguments: Sequence[Any]) -> Any:
-        with _skip_autograd():
-            return kernel(*arguments)
+        try:
+            with _skip_autograd():
+                return kernel(*arguments)
+        except RuntimeError as error:
+            raise_reason(error)
 
     return call
 
 
 def below_autograd(op: Any, keys: Any, arguments: Sequence[Any]) -> Any:
     """Hands a call from the Autograd kernel of `op` on to the dispatch keys below."""
-    with (_skip_autograd or torch.no_grad)():
-        return op.redispatch(keys.remove(torch.DispatchKey.AutogradFunctionality), *arguments)
+    try:
+        with (_skip_autograd or torch.no_grad)():
+            return op.redispatch(keys.remove(torch.DispatchKey.AutogradFunctionality), *arguments)
+    except RuntimeError as error:
+        raise_reason(error)
 
 
 def new_function(name: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:

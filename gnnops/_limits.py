@@ -9,10 +9,10 @@ def require_memory(
     needed: float, what: str, device: torch.device | None = None, advice: str = ""
 ) -> None:
     """Raises a MemoryError unless `device`, by default the host, has `needed` bytes in all."""
-    holder, total = "this machine", native.host_memory()
+    holder, total = "this process may use", native.host_memory()
     if device is not None and device.type == "cuda":
-        holder, total = str(device), torch.cuda.get_device_properties(device).total_memory
+        holder, total = f"{device} has", torch.cuda.get_device_properties(device).total_memory
     if needed > total:
         size, limit = native.describe_bytes(min(needed, 1e300)), native.describe_bytes(total)
-        message = f"{what} would need {size}, but {holder} has {limit}"
+        message = f"{what} would need {size}, but {holder} {limit}"
         raise MemoryError(f"{message}; {advice}" if advice else message)

@@ -181,8 +181,8 @@ Tensor Call::output(const Shape& shape, ScalarType dtype) {
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(), code, device_type_,
                                device_index_, &handle) != TORCH_SUCCESS) {
-    fail<std::runtime_error>("out of memory on ", describe_device(device_type_, device_index_),
-                             ": gnnops tried to allocate ", describe_bytes(bytes));
+    fail<TooLarge>("out of memory on ", describe_device(device_type_, device_index_),
+                   ": gnnops tried to allocate ", describe_bytes(bytes));
   }
   Tensor tensor(handle);
   if (!guard_) advise_huge_pages(tensor.mutable_data_ptr(), bytes);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
 namespace gnnops {
 
@@ -22,12 +21,6 @@ class Context {
   ~Context() = default;
   virtual void* allocate(int64_t bytes) = 0;
 };
-
-// PyTorch's thread pool: f(task) for each task in [0, tasks).
-void run_tasks(int64_t tasks, const std::function<void(int64_t)>& f);
-
-// How many tasks are worth starting for `work` elements; at most one a thread.
-int64_t tasks_for(int64_t work);
 
 // Each kernel library defines these for its device.
 namespace backend {

@@ -34,8 +34,15 @@ constexpr int64_t kMaxCount = INT32_MAX - 1;
 // "1.5 GiB"
 std::string describe_bytes(double bytes);
 
-// Physical memory, or the container's limit if that is lower.
+// The lowest memory limit of this process's control groups, version 1 or 2, under the file system
+// at `root`.
+int64_t cgroup_memory(const std::string& root);
+
+// Physical memory, or what a control group or a resource limit allows if that is less.
 int64_t host_memory();
+
+// Finding the limit takes system calls, so smaller requests are left to fail when they are made.
+constexpr int64_t kUnchecked = 16 << 20;
 
 // Throws a MemoryError that names `what` if the host cannot hold `bytes`.
 void require_host_memory(double bytes, const char* what);

@@ -145,20 +145,23 @@ class Pass {
   void run() const {
     const int64_t rows = op_.layers * n_;
     for (int64_t row = 0; row < rows; ++row) normalise(row);
-    for (int64_t first = 0; first < op_.count; first += kShare) {
-      const int64_t share = std::min(kShare, op_.count - first);
-      parallel_ranges(share, rows * (n_ + wide_) / 4, [&](int64_t begin, int64_t end) {
-        std::vector<T> buffer(4 * long_);
-        for (int64_t r = begin; r < end; ++r) compare(first + r, r, share, buffer.data());
-      });
-      parallel_ranges(rows - n_, share * wide_ / 4, [&](int64_t begin, int64_t end) {
-        for (int64_t row = n_ + begin; row < n_ + end; ++row) {
-          const int64_t start = row / n_ * share;
-          add_rows(slopes_ + start * n_ + row % n_, n_, chosen_ + start * wide_, share, wide_,
-                   sums_ + row * wide_);
-        }
-      });
-    }
+    Work work("comparing layers", op_.count, kShare);
+    work.run(1, [&](int64_t) {
+      while (const auto range = work.take()) {
+        const int64_t first = range->begin, share = range->end - first;
+        parallel_ranges(share, rows * (n_ + wide_) / 4, [&](int64_t begin, int64_t end) {
+          std::vector<T> buffer(4 * long_);
+          for (int64_t r = begin; r < end; ++r) compare(first + r, r, share, buffer.data());
+        });
+        parallel_ranges(rows - n_, share * wide_ / 4, [&](int64_t begin, int64_t end) {
+          for (int64_t row = n_ + begin; row < n_ + end; ++row) {
+            const int64_t start = row / n_ * share;
+            add_rows(slopes_ + start * n_ + row % n_, n_, chosen_ + start * wide_, share, wide_,
+                     sums_ + row * wide_);
+          }
+        });
+      }
+    });
     const double triples = double(op_.count) * (n_ - 1) * (n_ - 2);
     *op_.loss = T(std::accumulate(losses_, losses_ + op_.count, 0.0) / triples);
     for (int64_t row = 0; row < rows; ++row) project(row, T(1 / triples));

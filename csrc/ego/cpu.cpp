@@ -4,10 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "common/context.h"
 #include "common/cpu/vector.h"
 #include "common/pack.h"
-#include "common/ranges.h"
+#include "common/work.h"
 #include "ego/ego.h"
 
 namespace gnnops {
@@ -63,19 +62,20 @@ class Ball {
   std::unique_ptr<int32_t[]> members_;
 };
 
-// Calls worker(ball, first, last) on ranges of roots until one call returns false. Each thread has
-// a copy of `worker`. Balls differ widely in size, so threads take the next range when free.
+// Calls worker(work, ball, first, last) on ranges of roots. Each thread has a copy of `worker`.
+// Balls differ widely in size, so threads take the next range when free.
 template <class Worker>
-void for_roots(const Adjacency& a, const Worker& prototype) {
-  Ranges roots(a.rows, 128);
-  run_tasks(tasks_for(32 * (a.rows + a.size)), [&](int64_t) {
+void for_roots(const char* what, const Adjacency& a, const Worker& prototype) {
+  Work work(what, a.rows, 128);
+  work.run(tasks_for(32 * (a.rows + a.size)), [&](int64_t) {
     Worker worker = prototype;
     Ball ball(a.rows);
-    while (const auto range = roots.take()) {
-      if (!worker(ball, range->begin, range->end)) return;
-    }
+    while (const auto range = work.take()) worker(work, ball, range->begin, range->end);
   });
 }
+
+// Asking takes as long as searching a small ball, so only large ones do.
+bool stopped(Work& work, const Ball& ball) { return ball.size() > 1024 && !work.going(); }
 
 // Counts the walks from a block of roots at once, one root in each SIMD lane.
 class Walker {
@@ -83,9 +83,10 @@ class Walker {
   Walker(const Plan& plan, int64_t length, bool random, double* out)
       : plan_(plan), length_(length), random_(random), out_(out) {}
 
-  bool operator()(Ball& ball, int64_t first, int64_t last) {
-    for (; first < last; first += kRoots) block(ball, first, std::min(first + kRoots, last));
-    return true;
+  void operator()(Work& work, Ball& ball, int64_t first, int64_t last) {
+    for (; first < last && !stopped(work, ball); first += kRoots) {
+      block(work, ball, first, std::min(first + kRoots, last));
+    }
   }
 
  private:
@@ -94,7 +95,7 @@ class Walker {
 
   // After `step` of its edges, a closed walk is at most min(step, length - step) hops from its
   // root, so only those rows are computed. Row 0 is zero, and stands for all others.
-  void block(Ball& ball, int64_t first, int64_t last) {
+  void block(Work& work, Ball& ball, int64_t first, int64_t last) {
     const Adjacency a = plan_.incoming;
     ball.search(first, last, length_ / 2, plan_.incoming, plan_.outgoing);
     for (auto& rows : rows_) rows.resize(std::max<size_t>(rows.size(), ball.size() + 1));
@@ -105,6 +106,7 @@ class Walker {
       before[i].at[i / kLanes][i % kLanes] = 1;
     }
     for (int64_t step = 1, known = roots; step <= length_; ++step) {
+      if (step % 1024 == 0 ? !work.going() : stopped(work, ball)) return;
       const int32_t count = ball.within(std::min(step, length_ - step));
       for (int32_t i = 0; i < count; ++i) {
         Row sum{};
@@ -137,23 +139,23 @@ class Walker {
 bool count_ego_nets(const Adjacency& incoming, int64_t hops, int64_t limit, int64_t* nodes,
                     int64_t* edges) {
   std::atomic<int64_t> total = 0;
-  for_roots(incoming, [&](Ball& ball, int64_t first, int64_t last) {
+  for_roots("finding ego nets", incoming, [&](Work& work, Ball& ball, int64_t first, int64_t last) {
     int64_t found = 0;
-    for (int64_t root = first; root < last; ++root) {
+    for (int64_t root = first; root < last && !stopped(work, ball); ++root) {
       ball.search(root, root + 1, hops, incoming);
       int64_t inside = 0;
       ball.for_edges(incoming, [&](int32_t source, int32_t, int32_t) { inside += source >= 0; });
       nodes[root] = ball.size(), edges[root] = inside;
       found += ball.size() + inside;
     }
-    return (total += found) <= limit;
+    if ((total += found) > limit) work.stop();
   });
   return total <= limit;
 }
 
 void fill_ego_nets(const Adjacency& incoming, int64_t hops, const EgoNets& out) {
-  for_roots(incoming, [&](Ball& ball, int64_t first, int64_t last) {
-    for (int64_t root = first; root < last; ++root) {
+  for_roots("finding ego nets", incoming, [&](Work& work, Ball& ball, int64_t first, int64_t last) {
+    for (int64_t root = first; root < last && !stopped(work, ball); ++root) {
       ball.search(root, root + 1, hops, incoming);
       const auto start = int32_t(out.node_starts[root]);
       for (int32_t i = 0; i < ball.size(); ++i) out.nodes[start + i] = ball.member(i);
@@ -164,12 +166,11 @@ void fill_ego_nets(const Adjacency& incoming, int64_t hops, const EgoNets& out) 
         out.edges[edge++] = incoming.edges[position];
       });
     }
-    return true;
   });
 }
 
 void count_closed_walks(const Plan& plan, int64_t length, bool random, double* out) {
-  for_roots(plan.incoming, Walker(plan, length, random, out));
+  for_roots("counting closed walks", plan.incoming, Walker(plan, length, random, out));
 }
 
 }  // namespace gnnops

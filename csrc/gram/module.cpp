@@ -15,12 +15,23 @@ py::tuple count_distances(const Array<int32_t>& offsets, const Array<int32_t>& t
   const int32_t *row = offsets.data(), *neighbours = targets.data(), *first = ptr.data();
   const int64_t *label = labels.data(), graphs = ptr.size() - 1;
   std::vector<std::unordered_map<int64_t, int64_t>> found(graphs);
-  share_out(graphs, 16 * largest * targets.size() / (graphs + 1), [&] {
+  SharedWork work("counting distances", graphs, 16 * largest * targets.size() / (graphs + 1));
+  const auto size_of = [&](int64_t g) { return int64_t{first[g + 1] - first[g]}; };
+  work.count_steps([&] {
+    double pairs = 0;
+    for (int64_t g = 0; g < graphs; ++g) pairs += size_of(g) * size_of(g);
+    return pairs;
+  });
+  work.share_out([&] {
     return [&, queue = std::vector<int32_t>(), distance = std::vector<int32_t>()](
                int64_t g, int64_t end) mutable {
       for (; g < end; ++g) {
         for (int32_t source = first[g]; source < first[g + 1]; ++source) {
-          distance.assign(first[g + 1] - first[g], -1);
+          if (source % 16 == 0) {
+            work.add_steps(16 * size_of(g));
+            if (!work.going()) return false;
+          }
+          distance.assign(size_of(g), -1);
           distance[source - first[g]] = 0;
           queue.assign(1, source);
           for (size_t i = 0; i < queue.size(); ++i) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/work.h"
 #include "graph/graph.h"
 
 namespace gnnops {

@@ -84,7 +84,8 @@ void map_runs(Context&, const Adjacency& a, const Runs& runs, int64_t rows, int6
   const auto cost = [&](int64_t node) { return a.degree(node) + int64_t{3}; };
   int64_t total = 0;
   for (int64_t node = 0; node < a.rows; ++node) total += runs.count(node) * cost(node);
-  const int64_t tasks = tasks_for(total * width / 4);
+  const int64_t threads = tasks_for(total * width / 4);
+  const int64_t tasks = threads * (1 + total * width / (threads * kSlice));
   std::vector<int64_t> cuts{0};
   for (int64_t node = 0, done = 0; int64_t(cuts.size()) < tasks;) {
     const int64_t missing = total * int64_t(cuts.size()) / tasks - done;
@@ -96,8 +97,9 @@ void map_runs(Context&, const Adjacency& a, const Runs& runs, int64_t rows, int6
   }
   cuts.push_back(rows);
   with_lanes<typename F::T>(width, [&]<class L>() {
-    run_tasks(tasks,
-              [&](int64_t task) { walk_runs<L>(f, a, runs, width, cuts[task], cuts[task + 1]); });
+    parallel_ranges(tasks, total * width / tasks, [&](int64_t begin, int64_t end) {
+      walk_runs<L>(f, a, runs, width, cuts[begin], cuts[end]);
+    });
   });
 }
 

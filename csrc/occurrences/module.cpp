@@ -83,10 +83,9 @@ class Query {
 
   template <class Found>
   void walk(const Found& found) const {
-    Going going;
-    share_out(
-        search_.graph.size(), 64 * search_.steps.size(),
-        [&] { return Walker(search_, found, going); }, std::move(going));
+    SharedWork work("searching for a template", search_.graph.size(), 64 * search_.steps.size());
+    work.count_steps([&] { return Walker(search_, found, work).estimate(); });
+    work.share_out([&] { return Walker(search_, found, work); });
   }
 
   std::array<Labels, 3> arrays_;
@@ -97,15 +96,14 @@ class Query {
 Array<int64_t> edges_between(const SimpleGraph& graph, const Array<int32_t>& sources,
                              const Array<int32_t>& targets) {
   Array<int64_t> out(sources.size());
-  share_out(sources.size(), 8,
-            [&, from = sources.data(), to = targets.data(), edges = out.mutable_data()] {
-              return [=, &graph](int64_t i, int64_t end) {
-                for (; i < end; ++i)
-                  edges[i] =
-                      graph.edges[graph.find(graph.renumbered[from[i]], graph.renumbered[to[i]])];
-                return true;
-              };
-            });
+  SharedWork("finding edges", sources.size(), 8)
+      .share_out([&, from = sources.data(), to = targets.data(), edges = out.mutable_data()] {
+        return [=, &graph](int64_t i, int64_t end) {
+          for (; i < end; ++i)
+            edges[i] = graph.edges[graph.find(graph.renumbered[from[i]], graph.renumbered[to[i]])];
+          return true;
+        };
+      });
   return out;
 }
 

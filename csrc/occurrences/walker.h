@@ -5,6 +5,7 @@
 #pragma once
 
 #include <bit>
+#include <random>
 
 #include "common/module.h"
 #include "occurrences/simple_graph.h"
@@ -34,12 +35,12 @@ struct Search {
 template <class Found>
 class Walker {
  public:
-  Walker(const Search& search, Found found, Going& going)
+  Walker(const Search& search, Found found, Work& work)
       : search_(search),
         graph_(search.graph),
         size_(search.steps.size()),
         found_(found),
-        going_(going) {
+        work_(work) {
     for (int i = 0; i < size_; ++i) {
       const uint32_t adjacent = search.steps[i].adjacent, parent = std::bit_floor(adjacent);
       tested_[i] = (search.induced ? (uint32_t{1} << i) - 1 : adjacent) & ~parent;
@@ -55,7 +56,41 @@ class Walker {
     return true;
   }
 
+  // The steps of the whole search, from random descents in its tree (Knuth, 1975). Roots are drawn
+  // by their degree, as hubs have most of the work.
+  double estimate() {
+    std::mt19937_64 random(0);
+    const int64_t slots = graph_.size() + graph_.neighbours.size();
+    double total = 0;
+    int64_t probes = 0;
+    for (steps_ = 0; steps_ < 4'000'000; ++probes, ++steps_) {
+      const int64_t slot = random() % slots;
+      const int32_t root = slot < graph_.size() ? slot : graph_.neighbours[slot - graph_.size()];
+      if (!fits(0, root)) continue;
+      nodes_[0] = root;
+      total += descend(1, random) * slots / (1 + graph_.degree(root));
+    }
+    return total / probes;
+  }
+
  private:
+  double descend(int i, std::mt19937_64& random) {
+    if (i == size_) return 0;
+    const int64_t before = steps_;
+    int64_t count = 0;
+    int32_t chosen = 0;
+    toggle_marks(i - 1);
+    for_candidates(i, [&](int32_t node) {
+      if (random() % ++count == 0) chosen = node;
+      return true;
+    });
+    nodes_[i] = chosen;
+    double steps = steps_ - before;
+    if (count > 0) steps += count * descend(i + 1, random);
+    toggle_marks(i - 1);
+    return steps;
+  }
+
   GNNOPS_INLINE bool fits(int i, int32_t node) const {
     const Step& step = search_.steps[i];
     if (tested_[i] && (near_[node] ^ step.adjacent) & tested_[i]) return false;
@@ -73,6 +108,7 @@ class Walker {
 
   GNNOPS_INLINE void toggle_marks(int i) {
     if (!(marking_ >> i & 1)) return;
+    steps_ += graph_.degree(nodes_[i]) / 4;
     for (int32_t p = graph_.offsets[nodes_[i]]; p < graph_.offsets[nodes_[i] + 1]; ++p) {
       near_[graph_.neighbours[p]] ^= uint32_t{1} << i;
     }
@@ -84,29 +120,41 @@ class Walker {
   }
 
   bool extend(int i) {
-    if (++visits_ == 0 && !going_()) return false;
+    if (steps_ > 1 << 18) {
+      work_.add_steps(std::exchange(steps_, 0));
+      if (!work_.going()) return false;
+    }
+    toggle_marks(i - 1);
+    const bool going =
+        for_candidates(i, [&](int32_t node) GNNOPS_ALWAYS { return place(i, node); });
+    toggle_marks(i - 1);
+    return going;
+  }
+
+  // Calls f(node) for each node that fits step i, until it returns false.
+  template <class F>
+  GNNOPS_INLINE bool for_candidates(int i, const F& f) {
     const Step& step = search_.steps[i];
     int32_t least = 0;
     for (uint32_t rest = step.smaller; rest; rest &= rest - 1) {
       least = std::max(least, nodes_[std::countr_zero(rest)] + 1);
     }
-    toggle_marks(i - 1);
     bool going = true;
     if (step.adjacent) {
       const int32_t parent = nodes_[std::bit_width(step.adjacent) - 1];
       const int32_t* first = graph_.neighbours.data() + graph_.offsets[parent];
-      for (const int32_t* p = first + graph_.degree(parent);
-           going && p > first && p[-1] >= least;) {
+      const int32_t *last = first + graph_.degree(parent), *p = last;
+      while (going && p > first && p[-1] >= least) {
         --p;
-        going = !fits(i, *p) || place(i, *p);
+        going = !fits(i, *p) || f(*p);
       }
+      steps_ += 1 + (last - p);
     } else {  // another component of the template
       const int32_t* ends = &graph_.ptr[graph_.batch[nodes_[0]]];
-      for (int32_t node = std::max(least, ends[0]); going && node < ends[1]; ++node) {
-        going = !fits(i, node) || place(i, node);
+      for (int32_t node = std::max(least, ends[0]); going && node < ends[1]; ++node, ++steps_) {
+        going = !fits(i, node) || f(node);
       }
     }
-    toggle_marks(i - 1);
     return going;
   }
 
@@ -114,8 +162,8 @@ class Walker {
   const SimpleGraph& graph_;
   const int size_;
   Found found_;
-  Going& going_;
-  uint16_t visits_ = 0;
+  Work& work_;
+  int64_t steps_ = 0;  // candidates looked at, and not yet reported
   int32_t nodes_[kMostTemplateNodes];
   uint32_t tested_[kMostTemplateNodes], marking_ = 0;
   std::vector<uint32_t> near_;  // bit i: the node is a neighbour of step i's

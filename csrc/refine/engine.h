@@ -17,6 +17,18 @@
 namespace gnnops {
 
 constexpr int kLongestMember = 8;
+constexpr const char* kRefining = "refining colours";
+
+// f(item) for each item in order, on one thread that still answers Ctrl-C.
+template <class F>
+void in_order(int64_t count, const F& f) {
+  Work work(kRefining, count, 1 << 16);
+  work.run(1, [&](int64_t) {
+    while (const auto range = work.take()) {
+      for (int64_t item = range->begin; item < range->end; ++item) f(item);
+    }
+  });
+}
 
 struct Mode {
   bool exact;          // otherwise colours are the hashes, which depend on no other item
@@ -79,7 +91,7 @@ inline std::vector<uint32_t> group_hashes(std::span<int64_t> colours) {
       if (slot == 0 || hashes[slot - 1] == hash) return slot;
     }
   };
-  for (size_t item = 0; item < colours.size(); ++item) {
+  in_order(colours.size(), [&](int64_t item) {
     if (4 * hashes.size() > slots.size()) {
       slots.assign(2 * slots.size(), 0);
       for (size_t group = 0; group < hashes.size(); ++group) slot_of(hashes[group]) = group + 1;
@@ -91,7 +103,7 @@ inline std::vector<uint32_t> group_hashes(std::span<int64_t> colours) {
       slot = hashes.size();
     }
     colours[item] = slot - 1;
-  }
+  });
   return firsts;
 }
 
@@ -102,7 +114,7 @@ Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rul
                kMaxCount);
   Array<int64_t> result(count);
   int64_t* colours = result.mutable_data();
-  share_out(count, 4 * cost + 8, [&] {
+  SharedWork(kRefining, count, 4 * cost + 8).share_out([&] {
     return [&](int64_t item, int64_t end) {
       for (; item < end; ++item) {
         Hash hash;
@@ -117,13 +129,13 @@ Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rul
   // Group after group, so that a thread describes each group's first item once.
   const std::vector<uint32_t> firsts = group_hashes({colours, size_t(count)});
   std::vector<uint32_t> next(firsts.size() + 1), order(count);
-  for (int64_t item = 0; item < count; ++item) ++next[colours[item] + 1];
+  in_order(count, [&](int64_t item) { ++next[colours[item] + 1]; });
   std::partial_sum(next.begin(), next.end(), next.begin());
-  for (int64_t item = 0; item < count; ++item) order[next[colours[item]]++] = item;
+  in_order(count, [&](int64_t item) { order[next[colours[item]]++] = item; });
 
   std::vector<uint32_t> strays;
   std::mutex mutex;
-  share_out(count, 16 * cost + 8, [&] {
+  SharedWork(kRefining, count, 16 * cost + 8).share_out([&] {
     return [&, own = Signature(), expected = Signature(), known = int64_t{-1}](
                int64_t i, int64_t end) mutable {
       for (; i < end; ++i) {

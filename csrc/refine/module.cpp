@@ -116,9 +116,8 @@ class Tuples {
   // [rows, k]: how many tuples on each of a tuple's lines have its colour.
   Array<int32_t> line_counts(Colours colours) const {
     Array<int32_t> result({rows(k()), int64_t(k())});
-    share_out(
-        rows(k() - 1) * k(), 16 * mean_size(),
-        [&, from = colours.data(), out = result.mutable_data()] {
+    SharedWork(kRefining, rows(k() - 1) * k(), 16 * mean_size())
+        .share_out([&, from = colours.data(), out = result.mutable_data()] {
           return [=, this, sorted = std::vector<int64_t>()](int64_t item, int64_t end) mutable {
             for (; item < end; ++item) {
               const Line line = line_of(item);

@@ -21,25 +21,40 @@ Subsets::Nodes ordered(Subsets::Nodes nodes, int k) {
 
 }  // namespace
 
-Subsets::Subsets(const Adjacency& adjacency, int32_t first, int32_t n, int k)
+Subsets::Subsets(const Adjacency& adjacency, int32_t first, int32_t n, int k, Work& work)
     : adjacency_(adjacency), first_(first), n_(n), k_(k), by_first_(n + 1) {
-  for (int32_t v = 0; v < n; ++v) {
+  for (int32_t v = 0; v < n && (v % 64 != 63 || work.going()); ++v) {
     if (k == 2) {
       for (int32_t w = v + 1; w < n; ++w) subsets_.push_back({v, w, -1});
-      continue;
+    } else {
+      add_triples(v);
     }
-    const auto row = row_of(adjacency, first + v);
-    for (size_t i = 0; i < row.size(); ++i) {
-      for (size_t j = i + 1; j < row.size(); ++j) {
-        subsets_.push_back(ordered({v, row[i] - first, row[j] - first}, 3));
-      }
+    by_first_[v + 1] = subsets_.size();
+  }
+}
+
+// Those whose least node is v: a later neighbour, and a later neighbour of either.
+void Subsets::add_triples(int32_t v) {
+  const int64_t start = subsets_.size();
+  const auto later = [&](int32_t node) {
+    const auto row = row_of(adjacency_, node);
+    return std::span(std::ranges::upper_bound(row, first_ + v), row.end());
+  };
+  const auto near = later(first_ + v);
+  for (size_t i = 0; i < near.size(); ++i) {
+    for (const int32_t w : near.subspan(i + 1)) {
+      subsets_.push_back({v, near[i] - first_, w - first_});
     }
   }
-  if (k == 2) return;
-  std::ranges::sort(subsets_);  // a triangle was found from each of its corners
-  subsets_.erase(std::ranges::unique(subsets_).begin(), subsets_.end());
-  for (const Nodes& subset : subsets_) ++by_first_[subset[0] + 1];
-  for (int32_t v = 0; v < n; ++v) by_first_[v + 1] += by_first_[v];
+  const int64_t middle = subsets_.size();  // so far they are in order
+  for (const int32_t u : near) {
+    for (const int32_t w : later(u)) {
+      if (std::ranges::binary_search(near, w)) continue;
+      subsets_.push_back(ordered({v, u - first_, w - first_}, 3));
+    }
+  }
+  std::sort(subsets_.begin() + middle, subsets_.end());
+  std::inplace_merge(subsets_.begin() + start, subsets_.begin() + middle, subsets_.end());
 }
 
 int64_t Subsets::find(const Nodes& subset) const {

@@ -1,5 +1,4 @@
 #include "common/binding.h"
-#include "common/ranges.h"
 #include "subsets/subsets.h"
 
 namespace gnnops {
@@ -23,17 +22,26 @@ std::vector<Tensor> subset_graph(const Tensor& offsets, const Tensor& neighbours
   call.require_memory(most * (24 + 16 * k), "the subsets");
 
   const auto each_graph = [&](const auto& f) {
-    Ranges ranges(graphs);
-    run_tasks(tasks_for(int64_t(most) * 64), [&](int64_t) {
-      while (const auto range = ranges.take()) f(range->begin);
+    Work work("listing subsets", graphs);
+    work.count_steps([&] { return most; });
+    work.run(tasks_for(int64_t(most) * 64), [&](int64_t) {
+      while (const auto range = work.take()) f(work, range->begin);
     });
+  };
+  const auto each_subset = [](Work& work, const Subsets& subsets, const auto& f) {
+    const std::span all(subsets.all());
+    for (size_t i = 0; i < all.size() && work.going(); i += 256) {
+      const auto some = all.subspan(i, std::min<size_t>(256, all.size() - i));
+      for (const auto& subset : some) f(subset);
+      work.add_steps(some.size());
+    }
   };
   std::vector<std::optional<Subsets>> found(graphs);
   std::vector<int64_t> edge_starts(graphs + 1), pair_starts(graphs + 1);
-  each_graph([&](int64_t g) {
-    const Subsets& subsets = found[g].emplace(a, firsts[g], firsts[g + 1] - firsts[g], k);
+  each_graph([&](Work& work, int64_t g) {
+    const Subsets& subsets = found[g].emplace(a, firsts[g], firsts[g + 1] - firsts[g], k, work);
     int64_t count = 0;
-    for (const auto& subset : subsets.all()) count += subsets.neighbours(subset, nullptr);
+    each_subset(work, subsets, [&](const auto& s) { count += subsets.neighbours(s, nullptr); });
     edge_starts[g + 1] = count;
   });
 
@@ -53,10 +61,10 @@ std::vector<Tensor> subset_graph(const Tensor& offsets, const Tensor& neighbours
                                    call.output({2, edges}, ScalarType::Long), subset_ptr};
   int64_t *nodes = data_of(result[0]), *parts = data_of(result[1]), *index = data_of(result[2]);
 
-  each_graph([&](int64_t g) {
+  each_graph([&](Work& work, int64_t g) {
     const Subsets& subsets = *found[g];
     int64_t number = starts[g], edge = edge_starts[g];
-    for (const auto& s : subsets.all()) {
+    each_subset(work, subsets, [&](const auto& s) {
       for (int i = 0; i < k; ++i) {
         nodes[number * k + i] = firsts[g] + s[i];
         parts[number * k + i] =
@@ -68,7 +76,7 @@ std::vector<Tensor> subset_graph(const Tensor& offsets, const Tensor& neighbours
         index[edges + edge] = number;
       }
       ++number;
-    }
+    });
   });
   return result;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/adjacency.h"
+#include "common/work.h"
 
 namespace gnnops {
 
@@ -14,7 +15,8 @@ class Subsets {
   using Nodes =
       std::array<int32_t, 3>;  // rising, counted from the graph's first; a pair ends in -1
 
-  Subsets(const Adjacency& adjacency, int32_t first, int32_t n, int k);
+  // Incomplete if `work` stops.
+  Subsets(const Adjacency& adjacency, int32_t first, int32_t n, int k, Work& work);
 
   // In lexicographic order.
   const std::vector<Nodes>& all() const { return subsets_; }
@@ -26,6 +28,7 @@ class Subsets {
   int64_t pair_number(int64_t a, int64_t b) const { return a * (2 * n_ - a - 1) / 2 + b - a - 1; }
 
  private:
+  void add_triples(int32_t v);
   int64_t find(const Nodes& subset) const;
 
   Adjacency adjacency_;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/loops.h"
-#include "common/ranges.h"
 #include "tuple/space.h"
 
 namespace gnnops {
@@ -53,9 +52,10 @@ void map_tuples(Context&, const Space& space, int order, int64_t rows, int64_t w
                 const F& f) {
   // Dense graphs cost more a row than sparse ones, so threads take runs of rows as they finish.
   const int64_t tasks = std::min(rows, tasks_for(rows * width * cost));
-  Ranges runs(rows, ceil_div(rows, 16 * tasks + 1));
+  Work runs("summing over tuples", rows,
+            std::min(ceil_div(rows, 16 * tasks + 1), kSlice / (width * cost + 1)));
   with_lanes<typename F::T>(width, [&]<class L>() {
-    run_tasks(tasks, [&](int64_t) {
+    runs.run(tasks, [&](int64_t) {
       while (const auto run = runs.take()) {
         map_tuple_range<L>(space, order, width, f, run->begin, run->end);
       }

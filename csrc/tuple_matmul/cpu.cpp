@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "common/loops.h"
-#include "common/ranges.h"
 #include "tuple_matmul/tuple_matmul.h"
 
 namespace gnnops {
@@ -119,11 +118,11 @@ void multiply_tuples(Context& context, const TupleProduct& op, Data out) {
     using L = Lanes<T, 1, kNarrow>;
     constexpr int64_t kPanel = kBlock * kDepth, kEach = 2 * kPanel + kBlock * kBlock;
     auto* scratch = context.scratch<simd::Vector<Acc<T>>>(tasks * kEach);
-    Ranges ranges(items.size());
-    run_tasks(tasks, [&](int64_t task) {
+    Work blocks("multiplying tuples", items.size());
+    blocks.run(tasks, [&](int64_t task) {
       auto* own = scratch + task * kEach;
       const Worker<T, L> worker{op, out, own, own + kPanel, own + 2 * kPanel};
-      while (const auto range = ranges.take()) {
+      while (const auto range = blocks.take()) {
         for (int64_t tile = 0; tile < L::tiles(op.width); ++tile)
           worker.run(items[range->begin], L(op.width, tile));
       }

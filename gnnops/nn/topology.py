@@ -80,7 +80,7 @@ def _batched(edges: Graph | Tensor, nodes: int, batch: Tensor | None, size: int 
         return edges
     if batch is None:
         return Graph(edges, nodes)
-    if batch.shape != (nodes,) or batch.diff(prepend=batch.new_zeros(1)).lt(0).any():
+    if batch.shape != (nodes,) or F.pad(batch.long(), (1, 0)).diff().lt(0).any():
         raise ValueError(f"batch must give the graph of each of the {nodes} nodes, in rising order")
     return Graph(edges, nodes, F.pad(batch.bincount(minlength=size or 0).cumsum(0), (1, 0)))
 

@@ -1,9 +1,10 @@
 """Reductions over groups of rows: aggregation on a plan with one edge for each row."""
 
+import torch
 from torch import Tensor
 
 from gnnops.ops._dtypes import per_row
-from gnnops.ops._reductions import MEAN, reduction
+from gnnops.ops._reductions import MAX, MEAN, reduction
 from gnnops.ops.aggregate import reduce_over
 from gnnops.plans.graph import Graph, Plan, plan_groups, plan_index, require_graph
 
@@ -14,7 +15,8 @@ def scatter(
     """Reduces the slices of `src` along `dim` into the groups that `index` names.
 
     As `torch_geometric.utils.scatter`, for "sum" (or "add"), "mean", "max" and "min". An empty
-    group gives 0. `dim_size` defaults to the largest index plus one.
+    group gives 0. `dim_size` defaults to the largest index plus one. As in `torch.sum`, a sum of
+    integers or booleans is int64.
     """
     if not -src.dim() <= dim < src.dim():
         raise IndexError(f"dim is {dim}, but src has {src.dim()} dimensions")
@@ -39,12 +41,14 @@ def _reduce_integers(src: Tensor, plan: Plan, reduce: str) -> Tensor:
     if src.is_complex():
         raise ValueError(f"src must be real, not {src.dtype}")
     code = reduction(reduce)
+    if code < MAX:  # as in torch.sum, where narrow types would wrap around
+        src = src.double() if code == MEAN else src.long()
     sizes = per_row(plan.in_degree(), src)
     index = per_row(plan.out_targets.long(), src).expand_as(src)
     how = ("sum", "sum", "amax", "amin")[code]
     out = src.new_zeros(sizes.size(0), *src.shape[1:])
-    out.scatter_reduce_(0, index, src, how, include_self=False)
-    return out / sizes.clamp(min=1) if code == MEAN else out
+    out = out.scatter_reduce(0, index, src, how, include_self=False)
+    return (out / sizes.clamp(min=1)).to(torch.get_default_dtype()) if code == MEAN else out
 
 
 def pool(x: Tensor, graph: Graph, reduce: str = "sum") -> Tensor:

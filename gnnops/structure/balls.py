@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gnnops._extras import require
+from gnnops._progress import progress
 from gnnops.ops._dtypes import integer_labels
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import require_simple
@@ -54,13 +55,15 @@ def ball_forms(
     number: dict[bytes, int] = {}
     known: dict[tuple[bytes, bytes], int] = {}  # most balls repeat in the order that they are found
     classes = []
-    for (first, end), (first_edge, end_edge) in spans:
-        own, edges = labels[first:end], rows[first_edge:end_edge]
-        key = own.tobytes(), edges.tobytes()
-        if key not in known:
-            form = _canonical(igraph, own.tolist(), edges.tolist())
-            known[key] = number.setdefault(form, len(number))
-        classes.append(known[key])
+    with progress(graph.num_nodes, "classifying balls", "nodes") as bar:
+        for (first, end), (first_edge, end_edge) in spans:
+            own, edges = labels[first:end], rows[first_edge:end_edge]
+            key = own.tobytes(), edges.tobytes()
+            if key not in known:
+                form = _canonical(igraph, own.tolist(), edges.tolist())
+                known[key] = number.setdefault(form, len(number))
+            classes.append(known[key])
+            bar.update()
     return torch.tensor(classes, dtype=torch.long), list(number)
 
 

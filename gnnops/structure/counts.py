@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnops._progress import progress
 from gnnops.ops.aggregate import reduce_over
 from gnnops.plans.graph import Graph
 from gnnops.plans.template import Template, as_templates
@@ -88,9 +89,58 @@ def subgraph_counts(graph: Graph, k: int) -> Tensor:
         raise ValueError(f"k must be at least 2, not {k}")
     patterns = [one for size in range(2, k + 1) for one in connected_patterns(size)]
     search, counts = Search(graph), torch.zeros(graph.num_nodes, len(patterns), dtype=torch.long)
-    for column, template in enumerate(patterns):
-        search.query(template, True).tally_nodes([column] * len(template), counts.numpy())
+    known = _up_to_four(search, min(k, 4))
+    counts[:, : known.size(1)] = known
+    with progress(len(patterns) - known.size(1), "counting subgraphs", "patterns") as bar:
+        # The sparsest patterns of the largest size take longest, so any refusal comes at once.
+        for column in sorted(range(known.size(1), len(patterns)), key=lambda i: -len(patterns[i])):
+            template = patterns[column]
+            search.query(template, True).tally_nodes([column] * len(template), counts.numpy())
+            bar.update()
     return counts.to(graph.device)
+
+
+def _up_to_four(search: Search, k: int) -> Tensor:
+    """`subgraph_counts` for k ≤ 4. Around a hub, stars and paths are far too many to list.
+
+    Their copies, induced or not, follow from degrees and triangles. Taking away those inside each
+    denser pattern leaves the induced ones.
+    """
+    source, target = search.graph.edge_index.cpu()
+    nodes = search.graph.num_nodes
+    proper = source != target
+    first = search.edges_between(source[proper], target[proper]).unique()  # of repeated edges
+    source, target = source[first], target[first]
+
+    def around(values: Tensor) -> Tensor:
+        return values.new_zeros(nodes).index_add_(0, target, values)
+
+    def holding(template: Template) -> Tensor:
+        found = torch.zeros(nodes, 1, dtype=torch.long)
+        search.query(template, False).tally_nodes([0] * len(template), found.numpy())
+        return found[:, 0]
+
+    def choose(n: Tensor, r: int) -> Tensor:
+        return n * (n - 1) // 2 if r == 2 else choose(n, 2) * (n - 2) // 3
+
+    degree = around(torch.ones_like(source))
+    if k == 2:
+        return degree[:, None]
+    on_edge = orbit_counts(search, connected_patterns(3)[1:], edges=True).cpu()[first, 0]
+    triangles, onward = around(on_edge) // 2, around(degree[source] - 1)
+    columns = [degree, choose(degree, 2) + onward - 3 * triangles, triangles]
+    if k == 4:
+        star = choose(degree, 3) + around(choose(degree[source] - 1, 2))
+        path = around(onward[source]) + (degree - 1) * (onward - degree) - 4 * triangles
+        paw = triangles * (degree - 4) + around(triangles[source] + on_edge * (degree[source] - 2))
+        cycle, diamond, clique = map(holding, connected_patterns(4)[3:])
+        diamond = diamond - 6 * clique
+        cycle = cycle - diamond - 3 * clique
+        paw = paw - 4 * diamond - 12 * clique
+        path = path - 2 * paw - 4 * cycle - 6 * diamond - 12 * clique
+        star = star - paw - 2 * diamond - 4 * clique
+        columns += [star, path, paw, cycle, diamond, clique]
+    return torch.stack(columns, 1)
 
 
 def overlap_counts(graph: Graph) -> Tensor:

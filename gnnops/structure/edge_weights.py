@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gnnops._extras import require
 from gnnops._limits import require_memory
+from gnnops._progress import progress
 from gnnops.plans.graph import Graph
 
 _DECIMALS = 9  # what a solver's rounding leaves the same under any numbering
@@ -65,8 +66,10 @@ def _adjacencies(graph: Graph, what: str) -> Iterator[NDArray[Any]]:
     offsets, sources = graph.plan.in_offsets.numpy(), graph.plan.in_sources.numpy()
     largest = max((stop - start for start, stop in pairwise(ptr)), default=0)
     require_memory(48.0 * largest**2, f"{what} of a graph with {largest:,} nodes")
-    for start, stop in pairwise(ptr):
-        adjacency = np.zeros((stop - start, stop - start))
-        rows = np.arange(stop - start).repeat(degrees[start:stop])
-        adjacency[rows, sources[offsets[start] : offsets[stop]] - start] = 1
-        yield adjacency
+    with progress(graph.num_graphs, f"computing {what}", "graphs") as bar:
+        for start, stop in pairwise(ptr):
+            adjacency = np.zeros((stop - start, stop - start))
+            rows = np.arange(stop - start).repeat(degrees[start:stop])
+            adjacency[rows, sources[offsets[start] : offsets[stop]] - start] = 1
+            yield adjacency
+            bar.update()

@@ -66,6 +66,14 @@ def test_scatter_equals_pyg(reduce, dim, dtype):
         assert_close(gnnops.scatter(*arguments), scatter(*arguments), check_stride=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32])
+def test_narrow_integers_do_not_overflow(dtype):
+    largest = 1 if dtype == torch.bool else torch.iinfo(dtype).max
+    src, index = torch.full((300,), largest).to(dtype), torch.zeros(300, dtype=torch.long)
+    found = [gnnops.scatter(src, index, reduce=reduce).item() for reduce in ("sum", "mean", "max")]
+    assert found == [300 * largest, pytest.approx(largest), largest]
+
+
 def test_scatter_of_nothing():
     assert gnnops.scatter(torch.ones(0, 3), torch.ones(0, dtype=torch.long)).shape == (0, 3)
 

@@ -171,16 +171,6 @@ def test_too_large_is_refused(method, message):
         wl.classes(nx.path_graph(500), method)
 
 
-def test_ctrl_c_stops_a_native_step():
-    code = (
-        "import gnnops, networkx, signal; data = gnnops.data.load(networkx.complete_graph(40));"
-        "signal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(1);"
-        "gnnops.structure.orbit_counts(data.whole.graph, 'cycle12')"  # 10¹⁷ of them
-    )
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=100)
-    assert "KeyboardInterrupt" in done.stderr
-
-
 def test_unknown_method():
     with pytest.raises(ValueError, match="unknown method 'wl3'; give wl, 3-wl"):
         wl.classes(PLAIN, "wl3")

@@ -9,15 +9,9 @@
 #include "common/adjacency.h"
 #include "common/context.h"
 #include "common/cpu/lanes.h"
+#include "common/work.h"
 
 namespace gnnops {
-
-// Calls f(begin, end) on even shares of [0, count), each item being `cost` elements of work.
-template <class F>
-void parallel_ranges(int64_t count, int64_t cost, const F& f) {
-  const int64_t tasks = std::min(count, tasks_for(count * cost));
-  run_tasks(tasks, [&](int64_t task) { f(count * task / tasks, count * (task + 1) / tasks); });
-}
 
 template <class F>
 void for_each(Context&, int64_t count, const F& functor) {
