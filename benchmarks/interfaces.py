@@ -20,8 +20,8 @@ import gnnops
 from benchmarks import interfaces_subjects as subjects
 from benchmarks.harness import median_seconds
 from gnnops.data import Dataset, Loader
-from gnnops.training.adam import Adam
 from gnnops.training.memory import keep_freed_memory
+from gnnops.training.optimizers import Adam
 
 _MODEL = {"hidden": subjects.WIDTH, "layers": 2}
 _FILE, _BATCH_SIZES = "COX2.zip", (4, 192)  # no kernel was tuned on these molecules of 41 atoms
@@ -80,7 +80,7 @@ def _model(name: str, source: str, data: Dataset, options: argparse.Namespace) -
     model = gnnops.models.create(name, data, **_MODEL).to(options.device)
     loaders = [Loader(model.prepare(data), size) for size in _BATCH_SIZES]
     batches = [next(iter(loader)).to(options.device) for loader in loaders]
-    step = Adam(model.parameters(), 0, True).step
+    step = Adam([p for p in model.parameters() if p.requires_grad], 0, 0, True).step
     times = _both_ways(model, [(batch,) for batch in batches], options, step=step)
     for loader, batch, (eager, compiled) in zip(loaders, batches, times, strict=True):
         steps = 0.8 * float(loader.data.costs.sum() / loader.data.costs[: batch.num_graphs].sum())

@@ -4,7 +4,7 @@ A new version may drop any of them, so each has a public route that is taken whe
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import reduce
 from importlib import import_module
 from typing import Any
@@ -99,6 +99,31 @@ def apply_in_kernel(function: Any, *arguments: Any) -> Any:
     except RuntimeError as error:
         message = f"gnnops has no torch.func gradients under torch {torch.__version__}"
         raise RuntimeError(message) from error
+
+
+# Training.
+
+_adam_kernels = private("torch", "_fused_adam_"), private("torch", "_fused_adamw_")
+
+
+def adam_step(
+    rows: Sequence[Sequence[Tensor]], step: Tensor, lr: float, weight_decay: float, decoupled: bool
+) -> None:
+    """Step number `step` of Adam or AdamW, on the parameters, gradients and both moments."""
+    options: dict[str, Any] = {"lr": lr, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+    options |= {"weight_decay": weight_decay, "amsgrad": False, "maximize": False}
+    if (kernel := _adam_kernels[decoupled]) is not None:
+        kernel(*rows, [], [step] * len(rows[0]), **options)
+    else:  # this one counts the step itself
+        adam, before = import_module("torch.optim.adam").adam, [step - 1 for _ in rows[0]]
+        adam(*map(list, rows), [], before, decoupled_weight_decay=decoupled, **options)
+
+
+def distinct_sizes() -> Any:
+    """A context in which the compiler does not take sizes for one because they are equal once."""
+    module = "torch.fx.experimental._config"
+    known = private(module, "use_duck_shape") is not None
+    return private(module, "patch")(use_duck_shape=False) if known else nullcontext()
 
 
 # Containers as inputs of exported programs. Without these names, torch.export refuses a plan.

@@ -22,6 +22,7 @@ class progress:
     ) -> None:
         self._options: dict[str, Any] = {"total": total, "desc": what, "unit": f" {unit}"}
         self._due = time.monotonic() + delay if shown else float("inf")
+        self.status = ""  # shown after the estimate
         self._done: float = 0
         self._bar: Any = None
 
@@ -32,15 +33,15 @@ class progress:
         if self._bar is not None:
             self._bar.close()
 
-    def update(self, steps: float = 1, status: str = "") -> None:
+    def update(self, steps: float = 1) -> None:
         self._done += steps
         if self._bar is not None:
-            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.set_postfix_str(self.status, refresh=False)
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
             self._bar = import_module("tqdm").tqdm(
                 initial=self._done,
-                postfix=status,
+                postfix=self.status,
                 leave=False,
                 mininterval=0.1 if is_watched() else 30,
                 maxinterval=60,

@@ -9,7 +9,7 @@ import pytest
 
 import gnnops
 from gnnops.cli import new_parser
-from gnnops.training.entries import parse_entries
+from gnnops.training.experiments.entries import parse_entries
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,7 +52,7 @@ def test_commands_parse():
     assert len(commands) > 20
     for command in commands:
         options = new_parser().parse_args(shlex.split(command, comments=True))
-        if options.command == "train":
+        if options.command == "train" and ".py:" not in options.model:
             assert parse_entries(options.model, options.task, {})
 
 

@@ -6,6 +6,7 @@ import json
 import re
 
 from gnnops import data, wl
+from gnnops.cli import inputs
 from gnnops.wl.comparison import METHODS
 
 
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--group", action="append", default=[], type=_group, metavar="NAME=0:60+90:100",
         help="a column for these half-open ranges of pairs; may be repeated")  # fmt: skip
     add("--draw", metavar="IMAGE", help="draw a pair with the first method's colours")
-    add("--directed", action="store_true", help="take a TU file's edges as listed; for wl only")
+    inputs.add_reading(parser, "target", "target-kind", "columns", "skip-bad", "directed")
 
 
 def _group(text: str) -> tuple[str, list[int]]:
@@ -29,7 +30,7 @@ def _group(text: str) -> tuple[str, list[int]]:
 
 
 def run(options: argparse.Namespace) -> int:
-    sets = {file: data.load(file, directed=options.directed) for file in options.files}
+    sets = {file: inputs.read(file, "graph", options) for file in options.files}
     if len(options.files) > 1 and all(len(found) == 1 for found in sets.values()):
         sets = {" and ".join(options.files): data.join(*(sets[file] for file in options.files))}
     if options.pair:

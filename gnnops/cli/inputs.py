@@ -1,27 +1,40 @@
-"""The arguments that `train` and `predict` share: the data and the device."""
+"""The arguments that the commands share: how data is read, and the device."""
 
 import argparse
-import dataclasses
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from gnnops import data
 
+_READING: dict[str, dict[str, Any]] = {
+    "target": {"metavar": "COLUMNS", "help": "a table's target columns, between commas"},
+    "target-kind": {"choices": data.TARGET_KINDS, "help": "if the values leave a doubt"},
+    "columns": {
+        "metavar": "NAME=ROLE",
+        "help": f"what columns are, between commas; the roles: {', '.join(data.ROLES)}",
+    },
+    "skip-bad": {"action": "store_true", "help": "leave out rows that cannot be read"},
+    "directed": {"action": "store_true", "help": "take the file's edges as they are listed"},
+    "labels": {"metavar": "FILE", "help": "for an edge list: each node's id and class"},
+    "features": {"metavar": "FILE", "help": "for an edge list: each node's id and features"},
+    "normalize": {"action": "store_true", "help": "in one graph, each node's features sum to 1"},
+    "no-attributes": {"action": "store_true", "help": "use only the labels of nodes and edges"},
+    "random-features": {"type": int, "metavar": "WIDTH", "help": "noise in place of node features"},
+}
+READING = tuple(_READING)
 
-def add_data(parser: argparse.ArgumentParser) -> Any:
-    known = ", ".join(data.GENERATORS)
-    parser.add_argument(
-        "data", metavar="DATA", help=f"a file, a folder, or a name: NCI1, Cora, {known}, ..."
-    )
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a file, a folder, or a name such as NCI1")
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
-    group = parser.add_argument_group("reading the data")
-    group.add_argument(
-        "--features", metavar="FILE", help="for an edge list: an id and its features on each line"
-    )
-    return group
+
+
+def add_reading(parser: Any, *names: str) -> None:
+    for name in names:
+        parser.add_argument(f"--{name}", **_READING[name])
 
 
 def device(name: str | None) -> torch.device:
@@ -32,25 +45,20 @@ def device(name: str | None) -> torch.device:
     return torch.device(name or ("cuda" if gpus else "cpu"))
 
 
-def read(source: str, task: str, reading: Mapping[str, Any], **given: Any) -> data.Dataset:
-    """`reading` is what a saved model remembers; `given`, the further arguments of its reader."""
-    given = {
-        key: value
-        for key, value in {**reading, **given}.items()
-        if value is not None and value is not False
-    }
-    width, seed = given.pop("random_features", None), given.pop("seed", 0)
-    if width is not None and "like" in given:
-        given["like"] = dataclasses.replace(given["like"], node_attributes=0)
-    labels_only = given.pop("no_attributes", False)
-    others = ("labels", "features", "normalize") if task == "graph" else ("skip_bad", "target_kind")
-    for name in others:
+def read(source: str, task: str, options: argparse.Namespace, **more: Any) -> data.Dataset:
+    flags = {name: getattr(options, name, None) for name in (n.replace("-", "_") for n in READING)}
+    given = {name: one for name, one in flags.items() if one is not None and one is not False}
+    for name in (
+        ("labels", "features", "normalize") if task == "graph" else ("skip_bad", "target_kind")
+    ):
         if name in given:
             raise ValueError(f"--{name.replace('_', '-')} does not go with a {task} task")
-    found = (data.load if task == "graph" else data.load_graph)(source, **given)
-    if labels_only:
-        found = data.without_attributes(found)
-    return found if width is None else data.with_random_features(found, width, seed)
+    width, labels_only = given.pop("random_features", None), given.pop("no_attributes", False)
+    # Links have no classes to predict, so a column of the nodes that would hold them is a feature.
+    given["targets"] = given.pop("target", [] if task == "link" and "like" not in more else None)
+    found = (data.load if task == "graph" else data.load_graph)(source, **given | more)
+    found = data.without_attributes(found) if labels_only else found
+    return found if width is None else data.with_random_features(found, width, options.seed)
 
 
 def show_notes(notes: Iterable[str]) -> None:

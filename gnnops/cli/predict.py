@@ -5,16 +5,18 @@ import dataclasses
 from pathlib import Path
 
 from gnnops import data, training
+from gnnops._writing import write_file
 from gnnops.cli import inputs
-from gnnops.training import storage
+from gnnops.training.store.files import as_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a saved model, or a folder of its runs, which are averaged")
-    inputs.add_data(parser).add_argument(
-        "--pairs", metavar="FILE", help="for a link model: two node ids on each line"
-    )
+    add("saved", metavar="MODEL", help="a saved model, or a folder of its runs, which are averaged")
+    inputs.add_data(parser)
+    inputs.add_reading(parser, "features", "columns")
+    add("--pairs", metavar="FILE", help="for a link model: two node ids on each line")
+    add("--model", metavar="MODULE:CLASS", help="the code of a model of your own")
     add("--out", metavar="FILE", help="a new file to write, in place of standard output")
     add("--seed", type=int, default=0, help="for models that sample (default: 0)")
 
@@ -24,22 +26,16 @@ def run(options: argparse.Namespace) -> int:
         raise FileExistsError(
             f"{options.out}: it exists already; remove it, or choose another name"
         )
-    models = training.load_all(options.model, inputs.device(options.device))
-    task, schema, reading = models[0].task, models[0].schema, models[0].reading
-    dataset = inputs.read(
-        options.data,
-        task,
-        reading,
-        like=schema,
-        features=options.features,
-        skip_bad=task == "graph",
-    )
-    pairs = None if options.pairs is None else data.load_pairs(options.pairs)
+    models = training.load_all(options.saved, inputs.device(options.device), options.model)
+    task, schema = models[0].task, models[0].schema
+    pairs = options.pairs and data.load_pairs(options.pairs, options.columns, schema)
+    options.skip_bad, options.columns = task == "graph", None if pairs else options.columns
+    dataset = inputs.read(options.data, task, options, like=schema)
     found = training.predictions(models, dataset, pairs, options.seed)
-    inputs.show_notes(found.notes + [f"the mean of {len(models)} runs"] * (len(models) > 1))
-    text = storage.as_json(dataclasses.asdict(found)) + "\n" if options.json else found.to_csv()
+    inputs.show_notes(found.notes)
+    text = as_json(dataclasses.asdict(found)) + "\n" if options.json else found.to_csv()
     if options.out:
-        storage.write_file(Path(options.out), text.encode())
+        write_file(Path(options.out), text.encode(), replace=False)
     else:
         print(text, end="")
     return 0

@@ -2,126 +2,137 @@
 
 import argparse
 import sys
-from functools import partial
+import textwrap
 from typing import Any
 
-from gnnops import data, models, training
+from gnnops import plot, training
+from gnnops._progress import is_watched
 from gnnops.cli import inputs
-from gnnops.training import distributed, entries, loop, report, splits, tasks
+from gnnops.models.classical import MODELS
+from gnnops.models.options import SYNONYMS, Option
+from gnnops.models.records import RECORDS, record_of
+from gnnops.training import distributed, splits, tasks
+from gnnops.training.experiments import entries
+
+# The others are shown by --help-all.
+_USUAL = {
+    *("help", "data", "model", "task", "metric", "out", "plot", "device", "json", "help_all"),
+    *("target", "skip_bad", "labels", "features", "split", "folds", "repeats", "seed"),
+    *("epochs", "batch_size", "lr"),
+    *("hidden", "layers", "readout", "node_dropout", "virtual_node"),
+}
+_PYTHON_ONLY = ("optimizer", "schedule_steps", "loss")
+_COMPARE = ("task", "split", "folds", "validation", "test", "repeats", "seed", "metric", "positive")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    reading, add = inputs.add_data(parser), parser.add_argument
+class _Help(argparse.Action):
+    def __call__(self, parser: Any, *_: Any) -> None:
+        for action in parser._actions:
+            if self.dest == "help" and action.dest not in parser.get_default("usual"):
+                action.help = argparse.SUPPRESS
+            elif self.dest != "help" or action.dest in ("epochs", "batch_size"):
+                action.help += getattr(action, "details", "")
+        names = textwrap.fill(
+            f"models: {', '.join([*RECORDS, *MODELS])}", 100, break_on_hyphens=False
+        )
+        print(parser.format_help() + "\n" + names)
+        parser.exit()
+
+
+def add_arguments(parser: Any, named: str = "") -> None:
+    """`named` is what --model says, whose own models bring their own flags."""
+    parser.usage, add = "gnnops train DATA [--model NAMES] [options]", parser.add_argument
+    add("-h", "--help", action=_Help, nargs=0, help="show the usual options")
+    add("--help-all", action=_Help, nargs=0, help="show all options, and the models that have each")
+    inputs.add_data(parser)
     add("--model", default="gin", metavar="NAMES",
-        help="between commas, each with any options of its own, as in gin,gin:hidden=128,wl-kernel "
-        f"(default: gin). The models: {', '.join(entries.NAMES)}")  # fmt: skip
-    add(
-        "--task", default="graph", choices=entries.SETTINGS, help="what to predict (default: graph)"
-    )
-    add("--metric", type=str.lower, choices=tasks.METRICS, help="default: by the targets")
-    add(
-        "--out", metavar="FOLDER", help="keeps models and results; the same command resumes from it"
-    )
+        help="such as gin,gsn:hidden=128,wl-kernel or my_file.py:Class (default: gin)")  # fmt: skip
+    add("--task", default="graph", choices=entries.SETTINGS, metavar="TASK",
+        help="what to predict: graph (default), node or link")  # fmt: skip
+    add("--metric", type=str.lower, choices=tasks.METRICS, metavar="NAME",
+        help=f"what chooses the epoch: {', '.join(tasks.METRICS)}")  # fmt: skip
+    add("--positive", metavar="CLASS", help="which of two classes AP is of (default: the rarer)")
+    add("--out", metavar="FOLDER", help="keeps models and results; the same command resumes there")
     add("--plot", metavar="IMAGE", help="draws the comparison, as .png, .svg or .pdf")
     add("--quiet", action="store_true", help="show no progress")
-
-    add = reading.add_argument
-    add("--target", metavar="COLUMNS", help="a table's target columns, between commas")
-    add("--target-kind", choices=data.TARGET_KINDS, help="default: inferred")
-    add("--skip-bad", action="store_true", help="leave out rows that cannot be read, and list them")
-    add("--directed", action="store_true", help="take the file's edges as they are listed")
-    add("--labels", metavar="FILE", help="for an edge list: a node id and its class on each line")
-    add("--normalize", action="store_true", help="in one graph, each node's features sum to 1")
-    add("--no-attributes", action="store_true", help="use only the labels of nodes and edges")
-    add("--random-features", type=int, metavar="WIDTH", help="in place of the nodes' own")
+    inputs.add_reading(parser.add_argument_group("reading the data"), *inputs.READING)
 
     add = parser.add_argument_group("splitting").add_argument
-    add(
-        "--split",
-        type=str.lower,
-        choices=splits.KINDS,
-        help="default: given if there is one, else random",
-    )
-    add("--folds", type=int, help="cross-validate, with random or scaffold folds")
-    for part in ("--validation", "--test"):
-        add(part, type=float, metavar="SHARE", help="default: 0.1")
-    add("--repeats", type=int, default=1, help="do it all again with the next seeds (default: 1)")
-    add("--seed", type=int, default=0, help="sets splits, weights and batches (default: 0)")
+    add("--split", type=str.lower, choices=splits.KINDS, metavar="KIND",
+        help=f"{', '.join(splits.KINDS)} (default: given, else random)")  # fmt: skip
+    add("--folds", type=int, metavar="K", help="test each graph once, in K folds")
+    for part in ("validation", "test"):
+        add(f"--{part}", type=float, metavar="SHARE", help=f"the {part} part's (default: 0.1)")
+    add("--repeats", type=int, default=1, metavar="N", help="do it all N times, with new seeds")
+    add("--seed", type=int, default=0, metavar="N", help="sets splits, weights and batches")
 
-    add = parser.add_argument_group("training").add_argument
-    flag = partial(add, action="store_true", default=None)
-    add("--epochs", type=int, help="default: 100 for graphs, else 200")
-    add("--batch-size", type=int, help="over all processes (default: 32)")
-    add("--max-cost", type=int, help="the most nodes, tuples or other rows in a batch")
-    add("--lr", type=float, help="the peak learning rate (default: 0.001 for graphs, else 0.01)")
-    add("--weight-decay", type=float, help="default: 0")
-    add("--precision", choices=loop.PRECISIONS, help="of the training passes (default: float32)")
-    flag("--compile", help="train under torch.compile")
-    add("--feature-dropout", type=float, metavar="RATE", help="of the inputs, for --task node")
-    add("--disjoint", type=float, metavar="SHARE", help="links to train on that carry no messages")
-    add("--consistency", type=float, metavar="WEIGHT", help="of the consistency loss (default: 0)")
-    add("--references", type=int, help="graphs that this loss draws from a batch (default: all)")
-    flag("--first-to-last", help="it compares only these layers")
-
-    group = parser.add_argument_group(
-        "model options", "Each model takes those that it has. Defaults are in brackets."
-    )
-    for option, by_model in _model_options().items():
-        kind = type(next(iter(by_model.values())))
-        how: dict[str, Any] = (
-            {"action": argparse.BooleanOptionalAction} if kind is bool else {"type": kind}
-        )
-        group.add_argument(f"--{option.replace('_', '-')}", **how, help=_list_defaults(by_model))
+    settings = {
+        task: {k: v for k, v in one.items() if k not in _PYTHON_ONLY}
+        for task, one in entries.SETTINGS.items()
+    }
+    asked = [name for name, _ in map(entries.split_label, entries.labels_of(named))]
+    records = [record_of(name) for name in asked if name not in MODELS]
+    own = {key for record in records if not record.is_built_in for key in record.options}
+    by_model = {record.name: record.options for record in (*RECORDS.values(), *records)}
+    shared = _add_options(parser, "training", settings, own)
+    shared += _add_options(parser, "models (each takes those that it has)", by_model, own)
+    parser.set_defaults(shared=shared, usual=_USUAL | own)
 
 
-def _model_options() -> dict[str, dict[str, Any]]:
-    """For each option, its default in each model that has it."""
-    found: dict[str, dict[str, Any]] = {}
-    for name in models.NAMES:
-        for option, default in models.defaults(name).items():
-            found.setdefault(option, {})[name] = default
-    return found
+def _add_options(
+    parser: Any, title: str, owners: dict[str, dict[str, Option]], own: set[str]
+) -> list[str]:
+    group, added = parser.add_argument_group(title), []
+    for name in dict.fromkeys(name for one in owners.values() for name in one):
+        having = {owner: one[name] for owner, one in owners.items() if name in one}
+        option, by_default = list(having.values())[-1 if name in own else 0], dict[str, Any]()
+        for owner, one in having.items():
+            by_default.setdefault(str(one.default), []).append(owner)
+        words = [name, *(word for word, usual in SYNONYMS.items() if usual == name)]
+        how: dict[str, Any] = {
+            "type": _parser_of(option),
+            "metavar": _METAVARS.get(option.kind, "VALUE"),
+        }
+        how = {"action": argparse.BooleanOptionalAction} if option.kind is bool else how
+        meaning = (option.meaning or "an option of your model").rstrip(".").replace("%", "%%")
+        try:
+            action = group.add_argument(
+                *(f"--{word.replace('_', '-')}" for word in words), **how, help=meaning
+            )
+        except argparse.ArgumentError:  # the command's own flag; the model's is set after a colon
+            continue
+        lists = (f"{', '.join(names)}: {default}" for default, names in by_default.items())
+        alike = len(having) == len(owners) and len(by_default) == 1
+        action.details = f" [{option.default if alike else '; '.join(lists)}]".replace("%", "%%")
+        added.append(name)
+    return added
 
 
-def _list_defaults(by_model: dict[str, Any]) -> str:
-    names: dict[Any, list[str]] = {}
-    for name, default in by_model.items():
-        names.setdefault(default, []).append(name)
-    groups = sorted(names.items(), key=lambda item: len(item[1]))
-    shown = [f"{', '.join(group)} [{default}]" for default, group in groups]
-    if len(by_model) == len(models.NAMES):
-        shown[-1] = f"{'others ' if shown[1:] else ''}[{groups[-1][0]}]"
-    return "; ".join(shown)
+_METAVARS: dict[Any, str] = {int: "N", float: "X", str: "TEXT"}
+
+
+def _parser_of(option: Option) -> Any:
+    def parse(text: str) -> Any:
+        try:
+            return option.parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
 
 
 def run(options: argparse.Namespace) -> int:
-    given = vars(options)
-    names = [*_model_options(), *(name for task in entries.SETTINGS.values() for name in task)]
-    names += ["task", "split", "folds", "validation", "test", "repeats", "seed", "metric"]
-    chosen = {name: given[name] for name in names if given[name] is not None}
-    reading = {
-        name: given[name]
-        for name in ("directed", "normalize", "no_attributes", "random_features", "seed")
-    }
-    files = {name: given[name] for name in ("target_kind", "skip_bad", "labels", "features")}
-    read = partial(
-        inputs.read, options.data, options.task, reading, targets=options.target, **files
-    )
+    given = {name: getattr(options, name) for name in (*options.shared, *_COMPARE)}
+    chosen = {name: value for name, value in given.items() if value is not None}
     if options.plot:
-        report.new_figure(options.plot)
-
+        plot.new_figure(options.plot)
     with distributed.joined(inputs.device(options.device)) as device:
         leader = distributed.is_leader()
-        dataset = distributed.in_turn(read)
+        dataset = distributed.in_turn(lambda: inputs.read(options.data, options.task, options))
         inputs.show_notes(dataset.notes if leader else ())
-        logged = leader and not (options.quiet or options.json)
+        shown: Any = leader and not options.quiet and (is_watched() or (not options.json and _log))
         found = training.compare(
-            options.model,
-            dataset,
-            device=device,
-            folder=options.out,
-            progress=lambda line: print(line, file=sys.stderr, flush=True) if logged else None,
-            **chosen,
+            options.model, dataset, device=device, folder=options.out, progress=shown, **chosen
         )
     if leader:
         inputs.show_notes(found.notes[len(dataset.notes) :])
@@ -129,3 +140,7 @@ def run(options: argparse.Namespace) -> int:
         if options.plot:
             found.plot(options.plot)
     return 1 if found.problems else 0
+
+
+def _log(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -22,7 +22,7 @@ class Batch(Movable):
     Whatever else the data set holds appears under its own name.
     """
 
-    _constants = ("label_counts", "coding")
+    _constants = ("label_counts", "coding", "built")
 
     graph: Graph
     node_attr: Tensor | None = None
@@ -32,6 +32,7 @@ class Batch(Movable):
     y: Any = None
     label_counts: Any = ()
     coding: str | None = None
+    built: Any = None
 
     if TYPE_CHECKING:
 
@@ -51,11 +52,7 @@ class Batch(Movable):
             parts += [
                 F.one_hot(column, count).to(torch.get_default_dtype()) for column, count in columns
             ]
-        return (
-            torch.cat(parts, 1)
-            if parts
-            else torch.ones(self.num_nodes, 1, device=self.graph.device)
-        )
+        return torch.cat(parts or [torch.ones(self.num_nodes, 1, device=self.graph.device)], 1)
 
     @property
     def edge_index(self) -> Tensor:

@@ -14,6 +14,7 @@ from typing import Any
 from gnnops.data.errors import DataError
 
 PathLike = str | os.PathLike[str]
+TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", ".csv.gz", ".tsv.gz")
 _ALWAYS_ALLOWED, _MOST_EXPANSION = 64 << 20, 100
 _DAMAGE = (
     *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
@@ -22,10 +23,14 @@ _DAMAGE = (
 
 
 def decode(where: str, content: bytes) -> str:
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise DataError(f"{where}: it is not UTF-8 text; save it as UTF-8") from None
+    """Text as programs save it, in UTF-8, UTF-16 or Windows-1252, with plain line ends."""
+    from bs4.dammit import UnicodeDammit
+
+    kinds = ["utf-8", "windows-1252", "latin-1"]
+    text = UnicodeDammit(content, user_encodings=kinds).unicode_markup if content else ""
+    if text is None or "\0" in text:
+        raise DataError(f"{where}: it is not text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_file(path: Path) -> bytes:
@@ -57,6 +62,9 @@ class Folder:
         if len(found) > 1:
             raise DataError(f"{self.root}: it holds both {found[0]} and {found[1]}; keep one")
         return found[0] if found else None
+
+    def table(self, stem: str) -> str | None:
+        return self.find(*(stem + ending for ending in TABLE_ENDINGS))
 
     def read(self, name: str) -> tuple[str, bytes]:
         """Where the file is, for messages, and its content."""
@@ -91,12 +99,14 @@ def _unpacked(where: str, content: bytes, stored: int) -> bytes:
 
 
 def _bounded(where: str, stream: Any, stored: int) -> bytes:
-    limit, content = max(_ALWAYS_ALLOWED, _MOST_EXPANSION * stored), io.BytesIO()
+    content = io.BytesIO()
     while chunk := stream.read(1 << 20):
         content.write(chunk)
-        if content.tell() > limit:
-            raise DataError(
-                f"{where}: it expands to over {limit >> 20} MiB from {stored:,} bytes; "
-                "if that is right, unpack it first"
-            )
+        require_bounded(where, content.tell(), stored)
     return content.getvalue()
+
+
+def require_bounded(where: str, size: int, stored: int) -> None:
+    if size > (limit := max(_ALWAYS_ALLOWED, _MOST_EXPANSION * stored)):
+        cause = f"it expands to over {limit >> 20} MiB from {stored:,} bytes"
+        raise DataError(f"{where}: {cause}; if that is right, unpack it first")

@@ -3,7 +3,7 @@
 import random
 
 from gnnops.data.dataset import Dataset
-from gnnops.data.networkx import from_networkx
+from gnnops.data.formats.networkx import from_networkx
 
 
 def motifs(count: int = 1000, seed: int = 0) -> Dataset:

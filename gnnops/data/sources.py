@@ -1,28 +1,32 @@
-"""`load`: finds the reader for a source."""
+"""`load` and `load_graph`: they find the reader for a source."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gnnops.data import generators, topological
-from gnnops.data.adjacency_lists import read_adjacency_lists
-from gnnops.data.conform import conform
-from gnnops.data.dataset import Dataset, Schema
-from gnnops.data.downloads import KNOWN_SETS, fetch, known_name
-from gnnops.data.errors import DataError
-from gnnops.data.files import Folder
-from gnnops.data.graph6 import read_graph6
-from gnnops.data.graph_tables import table_names
-from gnnops.data.molecules import read_molecules
-from gnnops.data.networkx import from_networkx, is_networkx
-from gnnops.data.ogb import is_ogb, read_ogb_set
-from gnnops.data.pyg import is_pyg, set_from_pyg
-from gnnops.data.request import Request
-from gnnops.data.table_sets import read_graph_set
-from gnnops.data.targets import retargeted
-from gnnops.data.tu import read_tu
+import torch
 
+from gnnops.data import conform, generators, topological
+from gnnops.data.dataset import Dataset
+from gnnops.data.errors import DataError, listing, require_one_graph
+from gnnops.data.files import TABLE_ENDINGS, Folder
+from gnnops.data.formats import networkx, ogb, pyg
+from gnnops.data.formats.downloads import KNOWN_GRAPHS, KNOWN_SETS, fetch, known_name
+from gnnops.data.formats.exp import read_exp
+from gnnops.data.formats.graph6 import read_graph6
+from gnnops.data.formats.tu import read_tu
+from gnnops.data.request import Request
+from gnnops.data.schema import Schema, key_of
+from gnnops.data.tables.cells import parse_id
+from gnnops.data.targets import retargeted
+
+Columns = Mapping[str, str] | str | None
+ROLES = (
+    *("smiles", "graph", "node", "source", "target", "split", "group", "link"),
+    *("category", "attribute", "ignore"),
+)
+"""What `columns` can say of a column."""
 GENERATORS: dict[str, Callable[[], Dataset]] = {
     "motifs": generators.motifs,
     "csl": generators.csl,
@@ -31,10 +35,18 @@ GENERATORS: dict[str, Callable[[], Dataset]] = {
 }
 """The names of the data sets that `load` makes itself."""
 
-_READERS = {
+
+def _tables() -> Any:
+    """Late, as it needs the extra `tables`."""
+    from gnnops.data.tables import readers
+
+    return readers
+
+
+_FORMATS: dict[tuple[str, ...], Callable[[Path, Request], Dataset]] = {
     (".g6", ".graph6"): read_graph6,
-    (".csv", ".tsv", ".smi", ".smiles"): read_molecules,
-    (".txt",): read_adjacency_lists,
+    (".txt",): lambda path, request: read_exp(path, request) or _tables().molecules(path, request),
+    (*TABLE_ENDINGS[:4], ".smi", ".smiles", ".sdf"): lambda *given: _tables().molecules(*given),
 }
 
 
@@ -45,43 +57,143 @@ def load(
     targets: str | Sequence[str] | None = None,
     target_kind: str | None = None,
     skip_bad: bool = False,
+    columns: Columns = None,
     like: Schema | None = None,
 ) -> Dataset:
     """Packs graphs for training. What the user should hear of it is in the result's `notes`.
 
     Args:
-        source: a path (TU, graph6, EXP, a CSV of molecules, node and edge tables), a name in
-            `GENERATORS` or `KNOWN_SETS`, a PyG or OGB data set or a list of `Data`, or NetworkX
-            graphs with their targets in `graph.graph["y"]`.
+        source: a path; a name in `GENERATORS` or `KNOWN_SETS`; a frame with a column of SMILES, or
+            a dict of the frames "nodes", "edges" and "graphs"; a list of SMILES, RDKit molecules,
+            NetworkX graphs or PyG `Data`; or a PyG or OGB data set.
         directed: take a file's edges as they are listed, not as undirected.
         targets: the target columns, as a list or between commas. An empty list takes none.
         target_kind: "classes", "multilabel" or "regression", in place of what the values suggest.
         skip_bad: leave out the rows of a table that cannot be read, and list them in `origin`.
-        like: the `Schema` of a trained model. Its feature columns are read, in its roles and
-            order, and so are its targets as far as they are there.
+        columns: the role of columns whose names leave a doubt, as in {"structure": "smiles"}.
+        like: the `Schema` of a trained model. The data is read as the model's was, with the same
+            options and feature columns, and with its targets as far as they are there.
 
     Raises:
         DataError: the source is missing, cut off, inconsistent or ambiguous.
     """
-    data = conform(_read(source, Request(directed, targets, target_kind, skip_bad, like)), like)
-    return data.with_reading(directed=True) if directed else data
+    request, words = _request(directed, targets, target_kind, skip_bad, like, columns)
+    data = _read_set(source, request)
+    if not len(data) and not (like and data.origin):
+        raise DataError(f"{data.name}: there are no graphs")
+    return _finished(data, request, words)
 
 
-def _read(source: Any, request: Request) -> Dataset:
+def load_graph(
+    source: Any,
+    *,
+    labels: Any = None,
+    features: Any = None,
+    directed: bool = False,
+    normalize: bool = False,
+    targets: str | Sequence[str] | None = None,
+    columns: Columns = None,
+    like: Schema | None = None,
+) -> Dataset:
+    """A data set of one graph, for node classification or link prediction.
+
+    Its field "node_y" holds each node's class, or -1; "node_split" holds 0 to 2 for the parts of
+    a given split, or -1. `origin.names` are the node ids. Nodes without features are labelled
+    with their own ids, so each learns a vector. `load` describes the other arguments.
+
+    Args:
+        source: a folder with nodes.csv and edges.csv, or a dict of such frames; an edge list, as a
+            file or a frame; a name in `KNOWN_GRAPHS`; a NetworkX graph; or one graph from PyG.
+        labels: for an edge list, a file or frame with an id and a class in each row.
+        features: for an edge list, a file or frame with an id and its features in each row.
+        normalize: scale each node's continuous features so that their magnitudes sum to 1.
+        targets: the column, or NetworkX's node attribute, that holds the classes.
+    """
+    request, words = _request(directed, targets, None, None, like, columns)
+    path = _path(source)
+    lists = {k: v for k, v in (("labels", labels), ("features", features)) if v is not None}
+    if _is_frame(source) or (path and path.is_file() and path.suffix.lower() != ".zip"):
+        data = _tables().one_graph({"edges": source, **lists}, request)
+    else:
+        name = known_name(path, KNOWN_GRAPHS) if path and not path.exists() else None
+        if lists:
+            raise DataError("labels and features go with an edge list; this source has its own")
+        data = fetch(name, request) if name else _read_graph(source, request, directed)
+    bare = not any(data.schema.features("node")[:2])
+    if bare and (like is None or not (like.node_attributes or like.node_columns)):
+        ids = node_ids(data)
+        if len(set(ids)) < len(ids):
+            raise DataError(f"{data.name}: two nodes have ids that read alike, such as 1 and '1'")
+        data = data.with_field("node_label", torch.arange(len(ids))[:, None], "node")
+        data = data.with_schema(node_vocabularies=(ids,))
+    return _finished(conform.normalized(data) if normalize else data, request, words)
+
+
+def load_pairs(source: Any, columns: Columns = None, like: Schema | None = None) -> list[Any]:
+    """The two node ids in each row of a file or frame, as they are written."""
+    return _tables().pairs(source, _request(False, None, None, None, like, columns)[0])
+
+
+def node_ids(data: Dataset) -> tuple[Any, ...]:
+    """The ids of the nodes of one graph, as a file would give them."""
+    return tuple(map(parse_id, data.origin.names) if data.origin else range(data.whole.num_nodes))
+
+
+def _request(
+    directed: bool, targets: Any, kind: Any, skip_bad: Any, like: Schema | None, columns: Columns
+) -> tuple[Request, dict[str, str]]:
+    if not (like is None or isinstance(like, Schema)):
+        raise TypeError(f"like must be a Schema, such as model.schema, not {type(like).__name__}")
+    if isinstance(columns, str):
+        columns = dict(part.rpartition("=")[::2] for part in columns.split(","))
+    words = {key_of(name): role.strip().lower() for name, role in (columns or {}).items()}
+    if "" in words or not set(words.values()) <= set(ROLES):
+        raise ValueError(f"columns takes NAME=ROLE, where the roles are {', '.join(ROLES)}")
+    reading = like.reading if like else {}
+    directed, known = directed or reading.get("directed", False), dict(reading.get("columns", ()))
+    return Request(directed, targets, kind, skip_bad, like, words | known | words), words
+
+
+def _finished(data: Dataset, request: Request, words: dict[str, str]) -> Dataset:
+    if unmet := [key for key in words if key not in request.met]:
+        known = f"there are {listing(sorted(request.met))}" if request.met else "it is no table"
+        raise DataError(f"{data.name}: there is no column {unmet[0]!r}; {known}")
+    data = data.with_reading(columns=tuple(request.columns.items())) if request.columns else data
+    if request.like is None:
+        return data
+    return conform.with_features_of(conform.repeated(data, request.like), request.like)
+
+
+def _path(source: Any) -> Path | None:
+    return Path(source).expanduser() if isinstance(source, (str, os.PathLike)) else None
+
+
+def _is_frame(source: Any) -> bool:
+    return hasattr(type(source), "columns") or hasattr(type(source), "column_names")
+
+
+def _read_set(source: Any, request: Request) -> Dataset:
     if isinstance(source, Dataset):
         return retargeted(source, request)
-    if isinstance(source, (str, os.PathLike)):
-        return _read_path(Path(source).expanduser(), request)
+    if path := _path(source):
+        return _read_path(path, request)
     if hasattr(source, "to_data_list"):
         source = source.to_data_list()
-    single = is_networkx(source) or is_pyg(source)
+    if _is_frame(source):
+        return _tables().molecules(source, request)
+    if isinstance(source, dict):
+        return _tables().graph_set(source, request)
+    single = networkx.is_networkx(source) or pyg.is_pyg(source)
     items = list(source) if isinstance(source, Iterable) and not single else [source]
-    if all(map(is_networkx, items)):
-        return from_networkx(items, request=request)
-    if all(map(is_pyg, items)):
-        return set_from_pyg(items, source, request)
+    if all(map(networkx.is_networkx, items)):
+        return networkx.from_networkx(items, request=request)
+    if all(map(pyg.is_pyg, items)):
+        return pyg.set_from_pyg(items, source, request)
+    present = [item for item in items if item is not None and item == item]
+    if present and all(isinstance(item, str) or hasattr(item, "GetNumAtoms") for item in present):
+        return _tables().molecules(items, request)
     kinds = ", ".join(sorted({type(item).__name__ for item in items}))
-    raise TypeError(f"source must be a path, a name, or NetworkX or PyG graphs, not {kinds}")
+    raise TypeError(f"source must be a path, a name, a frame, molecules or graphs, not {kinds}")
 
 
 def _read_path(path: Path, request: Request) -> Dataset:
@@ -93,18 +205,40 @@ def _read_path(path: Path, request: Request) -> Dataset:
     name = path.name.lower()
     if path.is_dir() or name.endswith(".zip"):
         folder = Folder(path)
-        if folder.find(*table_names("nodes")) or folder.find(*table_names("edges")):
-            return read_graph_set(folder, request)
-        return read_ogb_set(folder, request) if is_ogb(folder) else read_tu(folder, request)
+        if folder.table("nodes") or folder.table("edges"):
+            return _tables().graph_set(folder, request)
+        return ogb.read_set(folder, request) if ogb.is_ogb(folder) else read_tu(folder, request)
     if name.endswith("_a.txt"):
         return read_tu(Folder(path.parent, deep=False), request, path.name)
-    if name in table_names("nodes", "edges", "graphs"):
-        if (folder := Folder(path.parent, deep=False)).find(*table_names("nodes")):
-            return read_graph_set(folder, request)
+    if name in (stem + end for stem in ("nodes", "edges", "graphs") for end in TABLE_ENDINGS):
+        if (folder := Folder(path.parent, deep=False)).table("nodes"):
+            return _tables().graph_set(folder, request)
         if name.startswith("edges"):
             raise DataError(f"{path}: an edge list goes with load_graph (--task node or link)")
-    for endings, read in _READERS.items():
+    for endings, read in _FORMATS.items():
         if name.removesuffix(".gz").endswith(endings):
             return read(path, request)
-    known = ", ".join(ending for endings in _READERS for ending in endings)
+    known = ", ".join(ending for endings in _FORMATS for ending in endings)
     raise DataError(f"{path}: unknown format; expected a folder, a zip, or {known}")
+
+
+def _read_graph(source: Any, request: Request, directed: bool) -> Dataset:
+    if path := _path(source):
+        if ogb.is_ogb(source := Folder(path)):
+            return ogb.read_graph(source, request)
+        if not source.table("nodes"):
+            wanted = "an edge list, or a folder with nodes.csv and edges.csv"
+            raise DataError(f"{path}: node and link tasks take {wanted}, not a set of graphs")
+    if isinstance(source, (Folder, dict)):
+        return _tables().one_graph(source, request)
+    if directed:
+        raise DataError("directed goes with files; a PyG or NetworkX graph has its own directions")
+    if networkx.is_networkx(source):
+        return networkx.graph_from_networkx(source, request)
+    if pyg.is_pyg(source):
+        return pyg.graph_from_pyg(source, source, request)
+    if not hasattr(source, "__len__") or not len(source) or not pyg.is_pyg(source[0]):
+        kind = type(source).__name__
+        raise TypeError(f"source must be a path, a name, or a NetworkX or PyG graph, not {kind}")
+    require_one_graph(getattr(source, "name", "graphs"), len(source))
+    return pyg.graph_from_pyg(source[0], source, request)

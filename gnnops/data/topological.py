@@ -3,9 +3,9 @@
 import random
 from typing import Any
 
+from gnnops.data.conform import with_random_features
 from gnnops.data.dataset import Dataset
-from gnnops.data.features import with_random_features
-from gnnops.data.networkx import from_networkx
+from gnnops.data.formats.networkx import from_networkx
 
 
 def cycles(count: int = 1000, seed: int = 0) -> Dataset:

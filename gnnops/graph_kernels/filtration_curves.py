@@ -13,6 +13,7 @@ from torch import Tensor
 
 from gnnops._limits import require_memory
 from gnnops.data import Dataset, load
+from gnnops.data.pack import numbers_of
 from gnnops.ops.persistence import persistence
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import distinct_edges, undirected_simple
@@ -72,7 +73,7 @@ class FiltrationCurves(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The graphs with this weighting as their native one, so that several fits can share it."""
         data = load(X)
         graph, weights = clone(self)._fit(data)
-        schema = replace(data.schema, edge_attributes=1, edge_vocabularies=())
+        schema = replace(data.schema, edge_attributes=1, edge_vocabularies=(), offsets={})
         weighted = Dataset(graph, schema, data.name).with_field(
             "edge_attr", weights[:, None], "edge"
         )
@@ -118,7 +119,7 @@ class FiltrationCurves(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         source, target = whole.edge_index
         if (source == target).any() or distinct_edges(whole.graph)[0].num_edges < len(source):
             raise ValueError("native weights need graphs with no self loops or repeated edges")
-        weights = whole.edge_attr[:, 0]
+        weights = numbers_of(data, "edge_attr")[:, 0]  # type: ignore[index]
         if len(weights) and weights.max().isnan():
             position = whole.batch[whole.edge_index[0, weights.isnan()][0]]
             raise ValueError(f"graph {position} has an edge whose weight is NaN")

@@ -65,7 +65,8 @@ class WassersteinWL(Kernel):
     def _of_labels(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
         scale = 1 / (data.sizes().clamp(min=1).numpy() * (self.n_iter + 1))
         shares = sparse.csr_array(histograms(data, "wl", self.n_iter).multiply(scale[:, None]))
-        return (1 - gram(shares[rows], shares[columns], True)).clip(min=0)
+        shared = torch.from_numpy(gram(shares[rows], shares[columns], True))
+        return shared.neg_().add_(1).clamp_(min=0).numpy()
 
     def _of_attributes(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
         transport, batch = require("ot", "kernels"), data.whole

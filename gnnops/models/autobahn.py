@@ -1,13 +1,16 @@
 """Autobahn: a network whose neurons are the occurrences of template graphs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from gnnops._backends import native
-from gnnops.data import Batch, Dataset, Schema
-from gnnops.models.base import Network
+from gnnops.data import Batch, Schema
+from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least
+from gnnops.models.structure import Cost, Structure
 from gnnops.nn import AutobahnLayer
 from gnnops.plans.template import as_templates
 from gnnops.structure.neurons import Neurons, Shape
@@ -19,7 +22,10 @@ class _Finder:
 
     def __init__(self, shapes: list[Shape], induced: bool, schema: Schema) -> None:
         self.shapes, self.induced, self.schema = shapes, induced, schema
-        self.key = repr([induced, *((s.template.labels, s.template.neighbours) for s in shapes)])
+
+    def __repr__(self) -> str:
+        templates = [(shape.template.labels, shape.template.neighbours) for shape in self.shapes]
+        return repr([self.induced, templates, self.schema.coding])
 
     def search(self, batch: Batch) -> Search:
         columns = (
@@ -31,19 +37,27 @@ class _Finder:
         )
         return Search(batch.graph, *labels)
 
-    def __call__(self, batch: Batch) -> None:
+    def neurons(self, batch: Batch) -> list[Neurons]:
         search = self.search(batch)
-        batch.neurons = {self.key: [Neurons(shape, search, self.induced) for shape in self.shapes]}
+        return [Neurons(shape, search, self.induced) for shape in self.shapes]
+
+    def rows(self, batch: Batch, row_bytes: int) -> Tensor:
+        search, rows = self.search(batch), batch.ptr.diff().double().cpu()
+        for shape in self.shapes:
+            # Past this, the average graph is too large, and counting on would only take time.
+            most = max(batch.num_graphs, 1) * native.host_memory() // (row_bytes * shape.slots)
+            rows += search.count(shape.template, self.induced, most).cpu() * float(shape.slots)
+        return rows
 
 
-class Autobahn(Network):
+class Autobahn(Stack):
     """Autobahn (Thiede et al., 2021). The defaults are the published molecular model.
 
     Args:
-        templates: NetworkX graphs, or texts such as "cycle6" and "0-1 1-2 2-0 2-3", in a list or
-            between commas. A "label" on a node or edge matches the data's first label column.
-        induced: count only occurrences with no further edges among their nodes.
-        blocks: residual blocks for each template in a layer.
+        templates: the small graphs that are searched for, between commas, such as cycle6, path4,
+            star3, clique4 or "0-1 1-2 2-0 2-3". In Python, a list may hold NetworkX graphs.
+        induced: take only occurrences with no further edges among their nodes.
+        blocks: the number of residual blocks for each template in a layer.
     """
 
     def __init__(
@@ -51,46 +65,32 @@ class Autobahn(Network):
         schema: Schema,
         hidden: int = 128,
         layers: int = 5,
-        dropout: float = 0.0,
+        *,
         templates: str | Sequence[Any] = "path3,path4,path5,path6,cycle5,cycle6",
         induced: bool = False,
         blocks: int = 2,
+        virtual_node: bool = False,
+        edge_features: bool = True,
+        **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout)
+        super().__init__(schema, hidden, layers, **shared)
+        require_at_least(1, blocks=blocks)
         shapes = [Shape(template) for template in as_templates(templates)]
-        if blocks < 1:
-            raise ValueError(f"blocks must be at least 1, not {blocks}")
-        self.finder, self.states = _Finder(shapes, induced, schema), 4 + layers * (1 + 4 * blocks)
-        self.bond_encoders = nn.ModuleList(self.edge_embedding() for _ in shapes)
+        finder, vectors = _Finder(shapes, induced, schema), 4 + layers * (1 + 4 * blocks)
+        rows = partial(finder.rows, row_bytes=4 * hidden * vectors)
+        cost = Cost(rows, vectors, "slots", "use fewer or smaller templates, or induced=True")
+        self.structure = [Structure("neurons", partial(_Finder.neurons, finder), cost=cost)]
+        self.bond_encoders = nn.ModuleList(self.edge_embedding(edge_features) for _ in shapes)
         self.layers = nn.ModuleList(AutobahnLayer(shapes, hidden, blocks) for _ in range(layers))
-
-    def add_structure(self, data: Dataset) -> Dataset:
-        finder, rows = self.finder, data.sizes().double()
-        search = finder.search(data.whole)
-        for shape in finder.shapes:
-            # Past this, the average graph is too large, and counting on would only take time.
-            most = (
-                max(len(data), 1)
-                * native.host_memory()
-                // (4 * self.hidden * self.states * shape.slots)
-            )
-            rows += search.count(shape.template, finder.induced, most) * float(shape.slots)
-        advice = "use fewer or smaller templates, or induced=True"
-        return self.with_costs(data, rows, self.states, "slots", advice).with_step(finder)
-
-    def prepare_batch(self, batch: Batch) -> Batch:
-        if self.finder.key not in getattr(batch, "neurons", ()):
-            batch = batch.extended()
-            self.finder(batch)
-        return batch
+        self.add_virtual_node(virtual_node, layers)
 
     def embed_nodes(self, batch: Batch) -> Tensor:
-        neurons, x = batch.neurons[self.finder.key], self.encode_nodes(batch)
+        x, between = self.encode_nodes(batch), self.between_layers(batch)
         edges = batch.edge_attr, batch.edge_label, batch.graph.num_edges
         slots = [
             found.from_bonds(encoder(*edges))
-            for encoder, found in zip(self.bond_encoders, neurons, strict=True)
+            for encoder, found in zip(self.bond_encoders, batch.neurons, strict=True)
         ]
         for layer in self.layers:
-            x, slots = layer(x, slots, neurons)
+            x, slots = layer(between(x), slots, batch.neurons)
         return x

@@ -1,7 +1,7 @@
 """What all models share: encoders in front, a head behind, and preparing data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -10,67 +10,70 @@ from torch import Tensor, nn
 
 from gnnops._limits import require_memory
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.data.pyg import batch_from_pyg
-from gnnops.nn import Encoder
+from gnnops.data.conform import recoded
+from gnnops.data.formats.pyg import batch_from_pyg
+from gnnops.models.encoders import FeatureEncoder, tie_to
+from gnnops.models.options import given_options, require_at_least, require_one_of
+from gnnops.models.structure import Cost, Structure
+from gnnops.nn import MLP, Encoder
 from gnnops.nn.rescale import Rescale
 from gnnops.ops.aggregate import edge_dot
-from gnnops.ops.scatter import pool
+from gnnops.ops.scatter import pool, unpool
+from gnnops.plans.graph import Graph
 
 _BATCH_BYTES = 2 << 30  # fixed, so that the batches are the same on every machine
 
 
-class _FeatureEncoder(Encoder):
-    """An encoder of the data's own features."""
-
-    def __init__(self, schema: Schema, level: str, width: int) -> None:
-        labels = list(map(len, getattr(schema, f"{level}_vocabularies")))
-        super().__init__(getattr(schema, f"{level}_attributes"), labels, width)
-        self.level, self.units = level, Rescale(self.attributes)
-
-    def forward(self, attr: Tensor | None, label: Tensor | None, rows: int) -> Tensor:
-        count = self.attributes
-        if attr is not None and 0 < count <= attr.size(1):
-            own = self.units(attr[:, :count])
-            attr = own if count == attr.size(1) else torch.cat([own, attr[:, count:]], 1)
-        return super().forward(attr, label, rows)
-
-    def label_rows(self) -> Sequence[Tensor]:
-        return self.weight.detach().split([self.attributes, *self.labels])[1:]
-
-    def adapt_to(self, data: Dataset) -> None:
-        if (attr := data.field(f"{self.level}_attr")) is not None:
-            self.units.standardise(attr[:, : self.attributes])
-        if (codes := data.field(f"{self.level}_label")) is not None:
-            for rows, column in zip(self.label_rows(), codes.T, strict=False):
-                rows[column.bincount(minlength=len(rows))[: len(rows)] == 0] = 0
-
-
 class Network(nn.Module, ABC):
-    """A subclass writes `embed_nodes`, and `add_structure` if it needs structure.
+    """A subclass writes `embed_nodes`, and lists in `structure` what it needs computed.
+
+    Args:
+        hidden: the width of the states.
+        layers: the number of layers.
+        dropout: the dropout rate in the final classifier.
+        readout: how a graph's nodes are pooled: sum, mean, max or min.
 
     Attributes:
-        name, options: what `models.create` was given, with the defaults filled in.
-        task, metric: what it was fitted to predict ("graph", "node" or "link"), and chosen by.
-        reading: that of its data, which `gnnops predict` repeats.
+        schema: its vocabulary, and how its data is read.
+        name: its name in the register, if it came from there.
+        options, chosen: its options, with the defaults filled in; the names of the others.
+        task, metric, positive: what it was fitted to predict ("graph", "node" or "link"), what
+            chose its epoch, and the code of the class that AP counts as positive.
+        notes: what `predictions` should say of it.
     """
 
     name: str | None = None
     metric: str | None = None
-    adapted: Tensor
+    positive: int | None = None
     task = "graph"
-    readout = "sum"
+    notes: Sequence[str] = ()
+    structure: Sequence[Structure] = ()
+    options: dict[str, Any]
+    chosen: frozenset[str]
+    adapted: Tensor
     edge_encoder: Encoder | None  # set by the models that call `encode_edges`
 
-    def __init__(self, schema: Schema, hidden: int, layers: int, dropout: float) -> None:
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        self = super().__new__(cls)
+        vars(self)["options"], vars(self)["chosen"] = given_options(cls, arguments, options)
+        return self
+
+    def __init__(
+        self,
+        schema: Schema,
+        hidden: int = 64,
+        layers: int = 4,
+        dropout: float = 0.0,
+        readout: str = "sum",
+    ) -> None:
         super().__init__()
-        for name, value in (("hidden", hidden), ("layers", layers)):
-            if value < 1:
-                raise ValueError(f"{name} must be at least 1, not {value}")
-        self.schema, self.hidden, self.coding = schema, hidden, schema.coding
-        self.options: dict[str, Any] = {}
-        self.reading: dict[str, Any] = {}
+        if not isinstance(schema, Schema):
+            raise TypeError(f"a model takes data.schema first, not a {type(schema).__name__}")
+        require_at_least(1, hidden=hidden, layers=layers)
+        require_one_of(("sum", "add", "mean", "max", "min"), readout=readout)
+        self.schema, self.hidden, self.coding, self.readout = schema, hidden, schema.coding, readout
         self.register_buffer("adapted", torch.tensor(False))
-        self.node_encoder = _FeatureEncoder(schema, "node", hidden)
+        self.node_encoder = FeatureEncoder(schema, "node", hidden)
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
             nn.Linear(hidden, hidden),
@@ -80,48 +83,7 @@ class Network(nn.Module, ABC):
         )
         if schema.outputs and schema.target_kind == "regression":
             self.head.append(Rescale(schema.outputs))
-
-    @property
-    def device(self) -> torch.device:
-        return self.node_encoder.weight.device
-
-    def adapt_to(self, data: Dataset) -> None:
-        """Sets itself up for its first prepared training graphs; later calls do nothing.
-
-        Attributes and regression targets get their units, and the labels that these graphs lack,
-        whose vectors would stay random, count for nothing.
-        """
-        if self.adapted:
-            return
-        for encoder in self._encoders("node") + self._encoders("edge"):
-            encoder.adapt_to(data)
-        if isinstance(self.head[-1], Rescale) and data.y is not None:
-            self.head[-1].imitate(data.y)
-        self.adapted.fill_(True)
-
-    @property
-    def output_units(self) -> Tensor | None:
-        """For regression, the deviation of each target in training."""
-        return self.head[-1].scale if isinstance(self.head[-1], Rescale) else None
-
-    def known_labels(self, level: str) -> list[set[Hashable]]:
-        """For each label column that it reads of a "node" or "edge", the values with a vector."""
-        vocabularies = getattr(self.schema, f"{level}_vocabularies")
-        return [
-            set(compress(vocabulary, rows.any(1).tolist()))
-            for encoder in self._encoders(level)[:1]
-            for vocabulary, rows in zip(vocabularies, encoder.label_rows(), strict=True)
-        ]
-
-    def _encoders(self, level: str) -> list[_FeatureEncoder]:
-        return [m for m in self.modules() if isinstance(m, _FeatureEncoder) and m.level == level]
-
-    def prepare(self, data: Dataset) -> Dataset:
-        """`data` in this model's label codes, with whatever it computes once for each graph."""
-        return self.add_structure(data.recoded(self.schema))
-
-    def add_structure(self, data: Dataset) -> Dataset:
-        return data
+        tie_to(self.head, list(schema.classes or ()), schema.offsets.get("y"))
 
     @abstractmethod
     def embed_nodes(self, batch: Batch) -> Tensor:
@@ -131,41 +93,28 @@ class Network(nn.Module, ABC):
         """One vector for each graph, [B, hidden]."""
         return pool(self.embed_nodes(batch), batch.graph, self.readout)
 
-    def prepare_batch(self, batch: Batch) -> Batch:
-        """What a loader over `prepare`d data would give, for a batch that came another way."""
-        return batch
-
     def forward(self, batch: Any) -> Tensor:
         """Class scores or regression values, [B, outputs], for a gnnops or PyG batch."""
-        return self.head(self.embed(self._prepared(batch)))
-
-    def _prepared(self, batch: Any) -> Batch:
-        return self.prepare_batch(batch if isinstance(batch, Batch) else batch_from_pyg(batch))
-
-    def stack(self) -> list[nn.Module]:
-        """The layers in order. Each is called with the state that the one before it left."""
-        return list(self.get_submodule("convs" if hasattr(self, "convs") else "layers").children())
-
-    def pool_state(self, batch: Batch, x: Tensor, *arguments: Any) -> Tensor:
-        """One vector for each graph, from what a layer of the stack is called with."""
-        return pool(x, batch.graph, self.readout)
+        return self.head(self.embed(self.prepare_batch(batch)))
 
     def forward_layers(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
         """The output, and each graph's vector after each layer. The last is what the head reads."""
-        batch, calls = self._prepared(batch), []
-        # The hooks only take note: in a checkpointed layer, backward would miss what they computed.
-        hooks = [
-            layer.register_forward_pre_hook(
-                lambda _, given, named: calls.append((*given, *named.values())), with_kwargs=True
-            )
-            for layer in self.stack()[1:]
-        ]
-        try:
-            last = self.embed(batch)
-        finally:
-            for hook in hooks:
-                hook.remove()
-        return self.head(last), [*(self.pool_state(batch, *call) for call in calls), last]
+        batch = self.prepare_batch(batch).extended(layer_vectors=[])
+        last = self.embed(batch)
+        return self.head(last), [*batch.layer_vectors, last]
+
+    def hand_over(self, batch: Batch, x: Tensor, graph: Graph | None = None) -> None:
+        """Call it with the state between each two layers, for `forward_layers`.
+
+        `graph` is that of the rows of `x`, if `pool_state` would not know them.
+        """
+        if hasattr(batch, "layer_vectors"):
+            pooled = self.pool_state(batch, x) if graph is None else pool(x, graph, self.readout)
+            batch.layer_vectors.append(pooled)
+
+    def pool_state(self, batch: Batch, x: Tensor) -> Tensor:
+        """One vector for each graph, from a state that is handed over."""
+        return pool(x, batch.graph, self.readout)
 
     def classify_nodes(self, batch: Batch) -> Tensor:
         """Class scores for each node, [N, outputs]. Only the last step of the head is used."""
@@ -175,21 +124,6 @@ class Network(nn.Module, ABC):
         """A logit for each pair of nodes, [2, P] → [P]: the dot product of the nodes' outputs."""
         vectors = self.classify_nodes(batch)
         return edge_dot(vectors, vectors, pairs) / vectors.size(1) ** 0.5
-
-    def with_costs(
-        self, data: Dataset, rows: Tensor, states: float, unit: str, advice: str = ""
-    ) -> Dataset:
-        """Batches `data` by `rows`, for each of which a step holds `states` hidden vectors.
-
-        `rows` is float64, as it may be huge. A graph that cannot be held alone is refused.
-        """
-        weight = self.node_encoder.weight
-        row_bytes = states * self.hidden * weight.element_size()
-        if len(data):
-            worst = int(rows.argmax())
-            what = f"graph {worst}, with {data.sizes()[worst]} nodes and {rows[worst]:,.0f} {unit},"
-            require_memory(float(rows[worst]) * row_bytes, what, weight.device, advice)
-        return data.with_costs(rows.long(), max(int(_BATCH_BYTES / row_bytes), 1))
 
     def encode_nodes(self, batch: Batch) -> Tensor:
         if batch.coding not in (None, self.coding):
@@ -205,11 +139,150 @@ class Network(nn.Module, ABC):
             return []
         return [self.edge_encoder(batch.edge_attr, batch.edge_label, batch.graph.num_edges)]
 
-    def edge_embedding(self) -> Encoder:
+    def edge_embedding(self, edge_features: bool = True) -> Encoder:
         """A new encoder for the edges. Without edge features, it gives each the same vector."""
-        return _FeatureEncoder(self.schema, "edge", self.hidden)
+        return FeatureEncoder(self.schema, "edge", self.hidden, edge_features)
 
-    def new_edge_encoder(self) -> Encoder | None:
-        """The same, if the data has edge features."""
+    def new_edge_encoder(self, edge_features: bool = True) -> Encoder | None:
+        """The same, if the data has edge features and they are wanted."""
         featured = self.schema.edge_attributes or self.schema.edge_vocabularies
-        return self.edge_embedding() if featured else None
+        return self.edge_embedding() if featured and edge_features else None
+
+    def prepare(self, data: Dataset) -> Dataset:
+        """`data` as this model reads it, with its structure. It changes nothing in the model.
+
+        A graph that cannot be held alone is refused.
+        """
+        data = recoded(data, self.schema)
+        for part in self.structure:
+            key = part.cost and f"{part.key} {self._row_bytes(part.cost)} {self.device}"
+            if part.cost is not None and data.built.get("cost") != key:
+                data = self._with_costs(data, part.cost)
+                data.built["cost"] = str(key)
+            data = data if data.built.get(part.name) == part.key else part.add_to(data)
+        return data
+
+    def prepare_batch(self, batch: Any) -> Batch:
+        """What a loader over `prepare`d data would give, for a batch that came another way."""
+        if not isinstance(batch, Batch):
+            batch = batch_from_pyg(batch, self.schema)
+        for part in self.structure:
+            if batch.built is None or batch.built.get(part.name) != part.key:
+                if part.cost is not None and not torch.compiler.is_compiling():
+                    rows = float(part.cost.rows(batch).sum())
+                    self._require_memory(rows, part.cost, "the batch, with")
+                batch = part.extend(batch)
+        return batch
+
+    def adapt_to(self, data: Dataset) -> None:
+        """Sets itself up for its first training graphs; later calls do nothing.
+
+        Attributes and regression targets get their units, and the labels that these graphs lack,
+        whose vectors would stay random, count for nothing.
+        """
+        if self.adapted:
+            return
+        data = recoded(data, self.schema)
+        self.meet(data.whole)
+        for encoder in self._encoders("node") + self._encoders("edge"):
+            encoder.adapt_to(data)
+        if isinstance(self.head[-1], Rescale) and data.y is not None:
+            self.head[-1].imitate(data.y)
+        self.adapted.fill_(True)
+
+    def meet(self, graphs: Batch) -> None:
+        """Takes from `graphs` what the model's form depends on, such as their mean size.
+
+        `create` calls it with its data, and `adapt_to` again with the training graphs.
+        """
+
+    @property
+    def device(self) -> torch.device:
+        return self.node_encoder.weight.device
+
+    @property
+    def reading(self) -> Mapping[str, Any]:
+        return self.schema.reading
+
+    @property
+    def output_units(self) -> Tensor | None:
+        """For regression, the deviation of each target in training."""
+        return self.head[-1].scale if isinstance(self.head[-1], Rescale) else None
+
+    def known_labels(self, level: str) -> list[set[Hashable]]:
+        """For each label column that it reads of a "node" or "edge", the values with a vector."""
+        return [
+            set(compress(vocabulary, rows.any(1).tolist()))
+            for encoder in self._encoders(level)[:1]
+            for vocabulary, rows in zip(
+                self.schema.features(level)[1], encoder.label_rows(), strict=True
+            )
+        ]
+
+    def reads(self, level: str) -> bool:
+        """Whether it has an encoder for the features of a "node" or "edge"."""
+        return bool(self._encoders(level))
+
+    def _encoders(self, level: str) -> list[FeatureEncoder]:
+        encoders = (one for one in self.modules() if isinstance(one, FeatureEncoder))
+        return [one for one in encoders if one.level == level and one.used]
+
+    def _row_bytes(self, cost: Cost) -> float:
+        return cost.vectors * self.hidden * self.node_encoder.weight.element_size()
+
+    def _require_memory(self, rows: float, cost: Cost, what: str) -> None:
+        what = f"{what} {rows:,.0f} {cost.unit},"
+        require_memory(rows * self._row_bytes(cost), what, self.device, cost.advice)
+
+    def _with_costs(self, data: Dataset, cost: Cost) -> Dataset:
+        rows = cost.rows(data.whole).double()
+        if len(data):
+            worst = int(rows.argmax())
+            what = f"graph {worst}, with {data.sizes()[worst]} nodes and"
+            self._require_memory(float(rows[worst]), cost, what)
+        return data.with_costs(rows.long(), max(int(_BATCH_BYTES / self._row_bytes(cost)), 1))
+
+
+class Stack(Network):
+    """A network whose layers follow one another, each reading `between_layers`' result.
+
+    Args:
+        node_dropout: the dropout rate of the states between layers.
+        virtual_node: between layers, add a state pooled over the graph to each of its nodes.
+        edge_features: whether the layers read the edges' features, if the data has any.
+        checkpoint: recompute each layer in backward, for less memory and more time.
+    """
+
+    virtual: nn.ModuleList
+
+    def __init__(
+        self, schema: Schema, *arguments: Any, node_dropout: float = 0.0, **shared: Any
+    ) -> None:
+        super().__init__(schema, *arguments, **shared)
+        self.drop = nn.Dropout(node_dropout)
+        self.has_virtual_node = False
+
+    def add_virtual_node(self, wanted: bool, layers: int) -> None:
+        """For a model whose states have a row for each node."""
+        updates = range(layers - 1 if wanted else 0)
+        self.virtual = nn.ModuleList(MLP(self.hidden, self.hidden, self.hidden) for _ in updates)
+        self.has_virtual_node = wanted
+
+    def between_layers(self, batch: Batch, dropout: bool = True) -> Callable[..., Tensor]:
+        """A function for one pass, to be applied to the input of every layer, the first included.
+
+        From the second on, it adds the virtual node, hands the state over and applies the dropout.
+        """
+        pooled: list[Any] = []
+
+        def between(x: Tensor, graph: Graph | None = None) -> Tensor:
+            if not pooled:
+                pooled.append(0)
+                return x
+            if self.has_virtual_node:
+                pooled.append(self.virtual[len(pooled) - 1](pool(x, batch.graph) + pooled[-1]))
+                x = x + unpool(pooled[-1], batch.graph)
+            self.hand_over(batch, x, graph)
+            return self.drop(x) if dropout and self.drop.p else x
+
+        return between

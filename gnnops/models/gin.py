@@ -1,23 +1,69 @@
 """The graph isomorphism network."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from gnnops.data import Batch, Dataset, Schema
-from gnnops.models.base import Network
+from gnnops.data import Batch, Schema
+from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.structure import Structure
 from gnnops.nn import MLP, Encoder, GINConv, GINEConv
-from gnnops.ops.scatter import pool, unpool
 
 
-class GIN(Network):
+class GINLayers(Stack):
+    """GIN layers, or GINE layers where the edges have features."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        hidden: int = 64,
+        layers: int = 5,
+        *,
+        virtual_node: bool = False,
+        edge_features: bool = True,
+        **shared: Any,
+    ) -> None:
+        super().__init__(schema, hidden, layers, **shared)
+        self.add_inputs()
+        self.edge_encoder = self.new_edge_encoder(edge_features)
+        self.convs = nn.ModuleList(
+            self.new_conv(self.edge_encoder is not None) for _ in range(layers)
+        )
+        self.add_virtual_node(virtual_node, layers)
+
+    def add_inputs(self) -> None:
+        """Makes the modules that come before the layers."""
+
+    def new_conv(self, with_edges: bool) -> nn.Module:
+        return (GINEConv if with_edges else GINConv)(MLP(self.hidden, self.hidden, self.hidden))
+
+    def embed_nodes(self, batch: Batch) -> Tensor:
+        x, edges = self.encode_nodes(batch), self.encode_edges(batch)
+        between = self.between_layers(batch)
+        for conv in self.convs:
+            x = conv(between(x), batch.graph, *edges)
+        return x
+
+
+def _numbers(batch: Batch, most: int) -> Tensor:
+    numbers = torch.arange(batch.num_nodes, device=batch.graph.device) - batch.ptr[batch.batch]
+    if len(numbers) and (size := int(numbers.max()) + 1) > most:
+        raise ValueError(
+            f"a graph has {size} nodes, but there are {most} fixed identifiers; "
+            "raise max_nodes, or use random ones"
+        )
+    return numbers[:, None]
+
+
+class GIN(GINLayers):
     """GIN (Xu et al., 2019), or GINE (Hu et al., 2020) where the edges have features.
 
     Args:
-        readout: how nodes are pooled: "sum", "mean", "max" or "min".
-        virtual_node: between layers, add a state pooled over the graph to each of its nodes.
-        edge_features: False ignores them.
-        identifiers: "fixed" adds each node's one-hot number within its graph, so the result
-            depends on the numbering. "random" adds normal values, drawn anew at each pass.
+        identifiers: none; fixed, which adds each node's one-hot number within its graph, so the
+            result depends on the numbering; or random, which adds values drawn anew at each pass.
         max_nodes: the number of fixed identifiers.
     """
 
@@ -26,53 +72,23 @@ class GIN(Network):
         schema: Schema,
         hidden: int = 64,
         layers: int = 5,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        virtual_node: bool = False,
-        edge_features: bool = True,
+        *,
         identifiers: str = "none",
         max_nodes: int = 1024,
+        **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout)
-        if identifiers not in ("none", "fixed", "random"):
-            raise ValueError(
-                f"identifiers must be 'none', 'fixed' or 'random', not {identifiers!r}"
-            )
-        if max_nodes < 1:
-            raise ValueError(f"max_nodes must be at least 1, not {max_nodes}")
-        self.readout, self.identifiers, self.max_nodes = readout, identifiers, max_nodes
-        if identifiers == "fixed":
-            self.id_encoder = Encoder(0, [max_nodes], hidden)
-        elif identifiers == "random":
-            self.id_encoder = Encoder(hidden, [], hidden)
-        self.edge_encoder = self.new_edge_encoder() if edge_features else None
-        self.convs = nn.ModuleList(
-            self.new_conv(self.edge_encoder is not None) for _ in range(layers)
-        )
-        updates = layers - 1 if virtual_node else 0
-        self.virtual = nn.ModuleList(MLP(hidden, hidden, hidden) for _ in range(updates))
+        require_one_of(("none", "fixed", "random"), identifiers=identifiers)
+        require_at_least(1, max_nodes=max_nodes)
+        self.identifiers, self.max_nodes = identifiers, max_nodes
+        super().__init__(schema, hidden, layers, **shared)
 
-    def new_conv(self, with_edges: bool) -> nn.Module:
-        return (GINEConv if with_edges else GINConv)(MLP(self.hidden, self.hidden, self.hidden))
-
-    def add_structure(self, data: Dataset) -> Dataset:
-        if self.identifiers != "fixed":
-            return data
-        return data.with_field("identifier", self._numbers(data.whole), "node")
-
-    def prepare_batch(self, batch: Batch) -> Batch:
-        if self.identifiers != "fixed" or hasattr(batch, "identifier"):
-            return batch
-        return batch.extended(identifier=self._numbers(batch))
-
-    def _numbers(self, batch: Batch) -> Tensor:
-        numbers = torch.arange(batch.num_nodes, device=batch.graph.device) - batch.ptr[batch.batch]
-        if len(numbers) and (size := int(numbers.max()) + 1) > self.max_nodes:
-            raise ValueError(
-                f"a graph has {size} nodes, but there are {self.max_nodes} fixed identifiers; "
-                "raise max_nodes, or use random ones"
-            )
-        return numbers[:, None]
+    def add_inputs(self) -> None:
+        if self.identifiers == "fixed":
+            self.id_encoder = Encoder(0, [self.max_nodes], self.hidden)
+            numbers = partial(_numbers, most=self.max_nodes)
+            self.structure = [Structure("identifier", numbers, "node")]
+        elif self.identifiers == "random":
+            self.id_encoder = Encoder(self.hidden, [], self.hidden)
 
     def encode_nodes(self, batch: Batch) -> Tensor:
         x = super().encode_nodes(batch)
@@ -80,14 +96,4 @@ class GIN(Network):
             return x + self.id_encoder(None, batch.identifier, x.size(0))
         if self.identifiers == "random":
             return x + self.id_encoder(torch.randn(x.shape, device=x.device), None, x.size(0))
-        return x
-
-    def embed_nodes(self, batch: Batch) -> Tensor:
-        graph, x, edges = batch.graph, self.encode_nodes(batch), self.encode_edges(batch)
-        state: Tensor | int = 0
-        for layer, conv in enumerate(self.convs):
-            x = conv(x, graph, *edges)
-            if layer < len(self.virtual):
-                state = self.virtual[layer](pool(x, graph) + state)
-                x = x + unpool(state, graph)
         return x

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops.data import Batch, Dataset, Schema
-from gnnops.models.base import Network
+from gnnops.data import Batch, Schema
+from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
 from gnnops.ops.aggregate import gather
 from gnnops.ops.scatter import pool
@@ -48,33 +50,46 @@ _WITH_EDGE_FEATURES = ("gin", "gat")
 _STATES_A_LAYER = 7  # the hidden vectors that a training step holds for one node of an ego net
 
 
-class _IDGNN(Network):
+class _IDGNN(Stack):
+    """What both forms share.
+
+    Args:
+        conv: the kind of layer: gin, gcn, sage or gat.
+        edge_features: whether the layers read the edges' features; by default, if their kind can.
+    """
+
     def __init__(
         self,
         schema: Schema,
         hidden: int,
         layers: int,
-        dropout: float,
-        readout: str,
-        conv: str,
-        edge_features: bool,
+        *,
+        conv: str = "gin",
+        edge_features: bool | None = None,
+        **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout)
-        if conv not in _CONVS:
-            raise ValueError(f"conv must be one of {', '.join(_CONVS)}, not {conv!r}")
-        self.readout = readout
-        edge_features = edge_features and conv in _WITH_EDGE_FEATURES
-        self.edge_encoder = self.new_edge_encoder() if edge_features else None
+        super().__init__(schema, hidden, layers, **shared)
+        require_one_of(_CONVS, conv=conv)
+        if edge_features and conv not in _WITH_EDGE_FEATURES:
+            raise ValueError(f"{conv} layers read no edge features; use conv=gin or conv=gat")
+        wanted = edge_features is not False and conv in _WITH_EDGE_FEATURES
+        self.edge_encoder = self.new_edge_encoder(wanted)
         edges = self.edge_encoder is not None
         self.convs = nn.ModuleList(_CONVS[conv](hidden, edges) for _ in range(layers))
+
+
+def _walks(batch: Batch, length: int) -> Tensor:
+    walks = closed_walks(batch.graph, length).log1p()
+    if not walks.isfinite().all():
+        raise ValueError(f"walk_length is {length}, at which the counts overflow float64")
+    return walks
 
 
 class IDGNNFast(_IDGNN):
     """Each node also starts from its numbers of closed walks, as log(1 + count).
 
     Args:
-        conv: the kind of layer: "gin", "gcn", "sage" or "gat".
-        walk_length: walks of 1 to this many edges are counted.
+        walk_length: closed walks of 1 to this many edges are counted.
     """
 
     def __init__(
@@ -82,42 +97,32 @@ class IDGNNFast(_IDGNN):
         schema: Schema,
         hidden: int = 64,
         layers: int = 5,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        conv: str = "gin",
+        *,
         walk_length: int = 10,
-        edge_features: bool = True,
+        virtual_node: bool = False,
+        **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout, readout, conv, edge_features)
-        if walk_length < 1:
-            raise ValueError(f"walk_length must be at least 1, not {walk_length}")
+        super().__init__(schema, hidden, layers, **shared)
+        require_at_least(1, walk_length=walk_length)
         self.walk_encoder = Encoder(walk_length, [], hidden)
-
-    def _walks(self, batch: Batch) -> Tensor:
-        length = self.walk_encoder.attributes
-        walks = closed_walks(batch.graph, length).log1p()
-        if not walks.isfinite().all():
-            raise ValueError(f"walk_length is {length}, at which the counts overflow float64")
-        return walks
-
-    def add_structure(self, data: Dataset) -> Dataset:
-        return data.with_field("walks", self._walks(data.whole), "node")
-
-    def prepare_batch(self, batch: Batch) -> Batch:
-        if hasattr(batch, "walks") and batch.walks.size(1) == self.walk_encoder.attributes:
-            return batch
-        return batch.extended(walks=self._walks(batch))
+        self.add_virtual_node(virtual_node, layers)
+        self.structure = [Structure("walks", partial(_walks, length=walk_length), "node")]
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x = self.encode_nodes(batch) + self.walk_encoder(batch.walks, None, batch.num_nodes)
-        edges = self.encode_edges(batch)
+        edges, between = self.encode_edges(batch), self.between_layers(batch)
         for conv in self.convs:
-            x = conv(x, batch.graph, *edges)
+            x = conv(between(x), batch.graph, *edges)
         return x
 
 
-def _add_ego_nets(batch: Batch, hops: int) -> None:
-    batch.ego = EgoNets(batch.graph, hops)
+def _ego_nets(batch: Batch, hops: int) -> EgoNets:
+    return EgoNets(batch.graph, hops)
+
+
+def _ego_rows(batch: Batch, hops: int, each_edge: float) -> Tensor:
+    nodes, edges = pool(ego_sizes(batch.graph, hops).T.double(), batch.graph).T
+    return (nodes + edges * each_edge).ceil()
 
 
 class IDGNNFull(_IDGNN):
@@ -125,41 +130,19 @@ class IDGNNFull(_IDGNN):
 
     Before each layer the root's state h becomes h + W h + b. That gives its messages weights of
     their own, whatever the layer is.
-
-    Args:
-        conv: the kind of layer: "gin", "gcn", "sage" or "gat".
     """
 
-    def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 3,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        conv: str = "gin",
-        edge_features: bool = True,
-    ) -> None:
-        super().__init__(schema, hidden, layers, dropout, readout, conv, edge_features)
+    def __init__(self, schema: Schema, hidden: int = 64, layers: int = 3, **shared: Any) -> None:
+        super().__init__(schema, hidden, layers, **shared)
         self.from_root = nn.ModuleList(Linear(hidden, hidden) for _ in range(layers))
-
-    def add_structure(self, data: Dataset) -> Dataset:
-        graph, hops = data.whole.graph, len(self.convs)
-        nodes, edges = pool(ego_sizes(graph, hops).T.double(), graph).T
-        states = _STATES_A_LAYER * hops
+        vectors = _STATES_A_LAYER * layers
         # An edge's features and their two gradients are vectors; its plans are 48 bytes.
-        each_edge = 12 / self.hidden + (0 if self.edge_encoder is None else 3)
-        rows = (nodes + edges * each_edge / states).ceil()
-        advice = "use fewer layers, or id-gnn-fast"
-        data = self.with_costs(data, rows, states, "rows in its ego nets", advice)
-        return data.with_step(partial(_add_ego_nets, hops=hops))
+        each_edge = (12 / hidden + (0 if self.edge_encoder is None else 3)) / vectors
+        rows = partial(_ego_rows, hops=layers, each_edge=each_edge)
+        cost = Cost(rows, vectors, "rows in its ego nets", "use fewer layers, or id-gnn-fast")
+        self.structure = [Structure("ego", partial(_ego_nets, hops=layers), cost=cost)]
 
-    def prepare_batch(self, batch: Batch) -> Batch:
-        if hasattr(batch, "ego") and batch.ego.hops == len(self.convs):
-            return batch
-        return batch.extended(ego=EgoNets(batch.graph, len(self.convs)))
-
-    def pool_state(self, batch: Batch, x: Tensor, *arguments: Any) -> Tensor:
+    def pool_state(self, batch: Batch, x: Tensor) -> Tensor:
         return super().pool_state(batch, torch.index_select(x, 0, batch.ego.roots))
 
     def embed_members(self, batch: Batch) -> Tensor:
@@ -167,7 +150,9 @@ class IDGNNFull(_IDGNN):
         ego, roots = batch.ego, batch.ego.roots
         x = gather(self.encode_nodes(batch), ego.nodes)
         edges = [gather(edge_attr, ego.edges) for edge_attr in self.encode_edges(batch)]
+        between = self.between_layers(batch)
         for conv, from_root in zip(self.convs, self.from_root, strict=True):
+            x = between(x)
             own = from_root(torch.index_select(x, 0, roots)).to(x.dtype)
             x = conv(x.index_add(0, roots, own), ego.graph, *edges)
         return x

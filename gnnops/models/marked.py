@@ -1,6 +1,5 @@
 """Networks that run one GIN many times, with a few nodes marked or dropped in each run."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnops._limits import require_memory
-from gnnops.data import Batch, Dataset, Schema
-from gnnops.models.base import Network
+from gnnops.data import Batch, Schema
+from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least
+from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP
 from gnnops.nn.marked import DropConv, MarkedConv
 from gnnops.ops.runs import RunSpace, all_subsets, count_subsets, independent_marks, sample_subsets
@@ -18,67 +18,62 @@ from gnnops.ops.runs import RunSpace, all_subsets, count_subsets, independent_ma
 _STATES_A_LAYER = 7  # the hidden vectors that a training step holds for one row
 
 
-def _add_equal_runs(batch: Batch, count: int) -> None:
-    batch.runs = RunSpace(batch.graph, torch.full((batch.num_graphs,), count))
+def _equal_runs(batch: Batch, count: int) -> RunSpace:
+    return RunSpace(batch.graph, torch.full((batch.num_graphs,), count))
 
 
-def _add_all_subsets(batch: Batch, k: int) -> None:
-    batch.runs, batch.marks = all_subsets(batch.graph, k)
+def _equal_rows(batch: Batch, count: int) -> Tensor:
+    return batch.ptr.diff().double() * count
 
 
-class _RunNetwork(Network):
-    """Layers over all runs, each node's mean over them, and an MLP on that mean."""
+def _all_subsets(batch: Batch, k: int) -> dict[str, Any]:
+    return dict(zip(("runs", "marks"), all_subsets(batch.graph, k), strict=True))
 
-    exhaustive: int | None = None  # k, if the runs are all sets of at most k nodes
+
+def _subset_rows(batch: Batch, k: int) -> Tensor:
+    return batch.ptr.diff() * count_subsets(batch.ptr.diff(), k)
+
+
+class _RunNetwork(Stack):
+    """Layers over all runs, each node's mean over them, and an MLP on that mean.
+
+    Args:
+        runs: the number of runs that each pass draws for each graph. By default m1 and m2 take
+            every set of marks, and drop-gnn as many runs as a training graph has nodes on average.
+    """
 
     def __init__(
         self,
         schema: Schema,
-        hidden: int,
-        layers: int,
-        dropout: float,
-        readout: str,
-        runs: int,
-        edge_features: bool,
-        conv: Callable[[MLP], nn.Module],
+        hidden: int = 64,
+        layers: int = 4,
+        *,
+        runs: int | None = None,
+        edge_features: bool = True,
+        **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout)
-        if runs < 0:
-            raise ValueError(f"runs must not be negative, but is {runs}")
-        self.readout = readout
-        self.edge_encoder = self.new_edge_encoder() if edge_features else None
-        self.convs = nn.ModuleList(conv(MLP(hidden, hidden, hidden)) for _ in range(layers))
+        super().__init__(schema, hidden, layers, **shared)
+        require_at_least(0, runs=runs)
+        self.runs, self.edge_encoder = runs, self.new_edge_encoder(edge_features)
+        self.convs = nn.ModuleList(self.conv(MLP(hidden, hidden, hidden)) for _ in range(layers))
         self.after_runs = MLP(hidden, hidden)
 
-    @abstractmethod
-    def plan_runs(self, sizes: Tensor) -> tuple[Tensor, Callable[[Batch], None], str]:
-        """For graphs of these sizes: their runs in float64, the step that adds them to a batch,
-        and what to do if they are too many."""
+    conv: Callable[[MLP], nn.Module]
 
-    def add_structure(self, data: Dataset) -> Dataset:
-        counts, step, advice = self.plan_runs(data.sizes())
-        rows, states = data.sizes() * counts, _STATES_A_LAYER * len(self.convs)
-        return self.with_costs(data, rows, states, "rows", advice).with_step(step)
+    def cost(self, rows: Callable[[Batch], Tensor], advice: str) -> Cost:
+        return Cost(rows, _STATES_A_LAYER * len(self.convs), "rows", advice)
 
-    def prepare_batch(self, batch: Batch) -> Batch:
-        if hasattr(batch, "runs") and batch.runs.k == self.exhaustive:
-            return batch
-        sizes, weight = batch.ptr.diff(), self.node_encoder.weight
-        counts, step, advice = self.plan_runs(sizes)
-        rows = float((sizes * counts).sum())
-        states = _STATES_A_LAYER * (len(self.convs) if torch.is_grad_enabled() else 1)
-        needed = rows * states * self.hidden * weight.element_size()
-        require_memory(needed, f"the batch, with {rows:,.0f} rows,", weight.device, advice)
-        step(batch := batch.extended())
-        return batch
+    def sample_runs(self, count: int) -> None:
+        cost = self.cost(partial(_equal_rows, count=count), f"lower runs (--runs) from {count:,}")
+        self.structure = [Structure("runs", partial(_equal_runs, count=count), cost=cost)]
 
-    def pool_state(self, batch: Batch, x: Tensor, *arguments: Any) -> Tensor:
+    def pool_state(self, batch: Batch, x: Tensor) -> Tensor:
         return super().pool_state(batch, batch.runs.pool_nodes(x))
 
     def propagate(self, x: Tensor, batch: Batch, marks: Tensor) -> Tensor:
-        edges = self.encode_edges(batch)
+        edges, between = self.encode_edges(batch), self.between_layers(batch)
         for conv in self.convs:
-            x = conv(x, batch.runs, marks, *edges)
+            x = conv(between(x), batch.runs, marks, *edges)
         # A distant mark may move a state too little to cross any ReLU's kink, and a mean of linear
         # functions sees only the mean. A curve makes the pooled state depend on all of the runs.
         return x.log1p()
@@ -88,36 +83,22 @@ class MarkedGNN(_RunNetwork):
     """M_k (Papp and Wattenhofer, 2022): each run marks a set of at most k nodes.
 
     Args:
-        runs: 0 takes every set. Otherwise each pass draws this many for each graph.
+        k: the number in the model's name.
     """
 
     def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        k: int = 1,
-        runs: int = 0,
-        edge_features: bool = True,
+        self, schema: Schema, hidden: int = 64, layers: int = 4, *, k: int = 1, **shared: Any
     ) -> None:
-        conv = partial(MarkedConv, channels=hidden)
-        super().__init__(schema, hidden, layers, dropout, readout, runs, edge_features, conv)
-        if k < 1:
-            raise ValueError(f"k must be at least 1, not {k}")
-        self.k, self.runs, self.exhaustive = k, runs, None if runs else k
+        self.k, self.conv = k, partial(MarkedConv, channels=hidden)
+        super().__init__(schema, hidden, layers, **shared)
+        require_at_least(1, k=k)
         self.mark = nn.Parameter(torch.randn(1, hidden))
-
-    def plan_runs(self, sizes: Tensor) -> tuple[Tensor, Callable[[Batch], None], str]:
         if self.runs:
-            return _equal_runs(sizes, self.runs)
-        counts = count_subsets(sizes, self.k)
-        advice = (
-            f"k={self.k} gives a graph up to {max(counts.tolist(), default=0):,.0f} runs: "
-            "lower k, or sample the runs with runs=50 (--runs 50)"
-        )
-        return counts, partial(_add_all_subsets, k=self.k), advice
+            self.sample_runs(self.runs)
+        else:
+            advice = f"lower k from {k}, or sample the runs with runs=50 (--runs 50)"
+            cost = self.cost(partial(_subset_rows, k=k), advice)
+            self.structure = [Structure("runs", partial(_all_subsets, k=k), cost=cost)]
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         runs = batch.runs
@@ -131,42 +112,39 @@ class DropGNN(_RunNetwork):
     """DropGNN (Papp et al., 2021): each run removes each node with a small probability.
 
     Args:
-        runs: 0 takes the mean graph size of the first data that the model is given. The number
-            is then kept with the weights.
-        probability: 0 takes 2 / (1 + that mean size), and at most one half.
+        probability: the chance that a run removes a node. By default it is 2 / (1 + the mean size
+            of the training graphs), and at most one half.
     """
 
+    conv = DropConv
     mean_size: Tensor
 
     def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        runs: int = 0,
-        probability: float = 0.0,
-        edge_features: bool = True,
+        self, schema: Schema, *arguments: Any, probability: float | None = None, **shared: Any
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout, readout, runs, edge_features, DropConv)
-        if not 0 <= probability < 1:
+        super().__init__(schema, *arguments, **shared)
+        if not 0 <= (probability or 0) < 1:
             raise ValueError(f"probability must be at least 0 and below 1, not {probability}")
-        self.runs, self.probability = runs, probability
+        self.probability = probability
         self.register_buffer("mean_size", torch.tensor(0))
+        self.register_load_state_dict_post_hook(DropGNN._follow_size)
+        self._follow_size()
 
-    def plan_runs(self, sizes: Tensor) -> tuple[Tensor, Callable[[Batch], None], str]:
-        if not self.mean_size and len(sizes):
-            self.mean_size.fill_(round(float(sizes.double().mean())))
-        return _equal_runs(sizes, self.runs or max(int(self.mean_size), 2))
+    def meet(self, graphs: Batch) -> None:
+        self.mean_size.fill_(round(graphs.num_nodes / max(graphs.num_graphs, 1)))
+        self._follow_size()
+
+    def _follow_size(self, *_: Any) -> None:
+        self.has_met = bool(self.mean_size)
+        self.sample_runs(self.runs or max(int(self.mean_size), 2))
+
+    def prepare_batch(self, batch: Any) -> Batch:
+        if not self.has_met and not torch.compiler.is_compiling():  # it was made from a schema
+            self.meet(super().prepare_batch(batch))
+        return super().prepare_batch(batch)
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         runs = batch.runs
         dropped = independent_marks(runs, self.probability or 2 / (1 + self.mean_size.clamp(min=3)))
         x = self.propagate(runs.spread(self.encode_nodes(batch)), batch, dropped)
         return self.after_runs(runs.pool_nodes(x, weight=~dropped))
-
-
-def _equal_runs(sizes: Tensor, count: int) -> tuple[Tensor, Callable[[Batch], None], str]:
-    counts = torch.full_like(sizes, count, dtype=torch.float64)
-    return counts, partial(_add_equal_runs, count=count), f"lower runs (--runs) from {count:,}"

@@ -1,13 +1,15 @@
 """The usual message-passing networks: one stack, and a layer for each name."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
-from gnnops.models.base import Network
+from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least
 from gnnops.nn import (
     BatchNorm,
     GATConv,
@@ -21,198 +23,175 @@ from gnnops.nn import (
 from gnnops.nn.seed_pool import SeedPool
 
 
-class Stack(Network):
+class _Residual(Stack):
     """h' = h + dropout(ReLU(norm(conv(h)))), for each layer.
 
     Args:
-        readout: how nodes are pooled: "sum", "mean", "max" or "min".
-        plain: only ReLU and dropout, between the layers, as in the first GCN. That suits two or
+        plain: no normalisation and no skip connections, as in the first GCN. That suits two or
             three layers on one large graph with few labels.
-        node_dropout: the dropout of the node states.
-        edge_features: False ignores them.
+        heads: the number of attention heads, which must divide hidden.
+        attention_dropout: the dropout rate of the attention weights.
     """
+
+    edge_features = False
 
     def __init__(
         self,
         schema: Schema,
-        hidden: int,
-        layers: int,
-        dropout: float,
-        readout: str,
-        plain: bool,
-        node_dropout: float,
-        edge_features: bool,
-        conv: Callable[[int | None], nn.Module],
+        hidden: int = 64,
+        layers: int = 4,
+        *,
+        plain: bool = False,
+        virtual_node: bool = False,
+        **shared: Any,
     ) -> None:
-        """`conv` makes a layer, given the width of the edge features."""
-        super().__init__(schema, hidden, layers, dropout)
-        self.readout, self.plain, self.drop = readout, plain, nn.Dropout(node_dropout)
-        self.edge_encoder = self.new_edge_encoder() if edge_features else None
+        super().__init__(schema, hidden, layers, **shared)
+        self.plain, self.edge_encoder = plain, self.new_edge_encoder(self.edge_features)
         edge_dim = None if self.edge_encoder is None else hidden
-        self.convs = nn.ModuleList(conv(edge_dim) for _ in range(layers))
+        self.convs = nn.ModuleList(self.new_conv(hidden, edge_dim) for _ in range(layers))
         self.norms = nn.ModuleList(
             BatchNorm(hidden, relu=True) for _ in range(0 if plain else layers)
         )
+        self.add_virtual_node(virtual_node, layers)
+
+    @abstractmethod
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module: ...
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         graph, x, edges = batch.graph, self.encode_nodes(batch), self.encode_edges(batch)
+        between = self.between_layers(batch, dropout=self.plain)
         for layer, conv in enumerate(self.convs):
             if self.plain:
-                x = conv(self.drop(x.relu()) if layer else x, graph, *edges)
+                x = conv(between(x.relu() if layer else x), graph, *edges)
             else:
+                x = between(x)
                 x = x + self.drop(self.norms[layer](conv(x, graph, *edges)))
         return x
 
 
-class GCN(Stack):
+class _WithEdges(_Residual):
+    def __init__(
+        self, schema: Schema, *arguments: Any, edge_features: bool = True, **shared: Any
+    ) -> None:
+        self.edge_features = edge_features
+        super().__init__(schema, *arguments, **shared)
+
+
+class GCN(_Residual):
     """The graph convolutional network (Kipf and Welling, 2017)."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-    ) -> None:
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, False
-        super().__init__(*stack, lambda _: GCNConv(hidden, hidden))
-        if plain:  # the encoder and the head are the weights of these two layers
+    def __init__(self, schema: Schema, *arguments: Any, **shared: Any) -> None:
+        super().__init__(schema, *arguments, **shared)
+        if self.plain:  # the encoder and the head are the weights of these two layers
             self.convs[0].lin = self.convs[-1].lin = nn.Identity()
 
-
-class SAGE(Stack):
-    """GraphSAGE (Hamilton et al., 2017), over all neighbours."""
-
-    def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-        aggr: str = "mean",
-    ) -> None:
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, False
-        super().__init__(*stack, lambda _: SAGEConv(hidden, hidden, aggr))
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module:
+        return GCNConv(width, width)
 
 
-class GAT(Stack):
-    """The graph attention network (Veličković et al., 2018), or GATv2 (Brody et al., 2022)."""
+class SAGE(_Residual):
+    """GraphSAGE (Hamilton et al., 2017), over all neighbours.
 
-    def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-        edge_features: bool = True,
-        heads: int = 4,
-        attention_dropout: float = 0.0,
-        v2: bool = False,
-    ) -> None:
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, edge_features
-        layer, sizes = GATv2Conv if v2 else GATConv, (hidden, per_head(hidden, heads), heads)
-        super().__init__(*stack, lambda dim: layer(*sizes, dropout=attention_dropout, edge_dim=dim))
+    Args:
+        aggr: how the neighbours are gathered: sum, mean, max, min, var or std.
+    """
+
+    def __init__(self, schema: Schema, *arguments: Any, aggr: str = "mean", **shared: Any) -> None:
+        self.aggr = aggr
+        super().__init__(schema, *arguments, **shared)
+
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module:
+        return SAGEConv(width, width, self.aggr)
 
 
-class Transformer(Stack):
+class Transformer(_WithEdges):
     """Dot-product attention along the edges (Shi et al., 2021)."""
 
+    layer: Any = TransformerConv
+
     def __init__(
         self,
         schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-        edge_features: bool = True,
+        *arguments: Any,
         heads: int = 4,
         attention_dropout: float = 0.0,
+        **shared: Any,
     ) -> None:
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, edge_features
-        sizes = hidden, per_head(hidden, heads), heads
-        super().__init__(
-            *stack, lambda dim: TransformerConv(*sizes, dropout=attention_dropout, edge_dim=dim)
-        )
+        self.heads, self.attention_dropout = heads, attention_dropout
+        super().__init__(schema, *arguments, **shared)
+
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module:
+        sizes = width, _share(width, heads=self.heads), self.heads
+        return self.layer(*sizes, dropout=self.attention_dropout, edge_dim=edge_dim)
+
+
+class GAT(Transformer):
+    """The graph attention network (Veličković et al., 2018).
+
+    Args:
+        v2: use the layers of GATv2 (Brody et al., 2022).
+    """
+
+    def __init__(self, schema: Schema, *arguments: Any, v2: bool = False, **shared: Any) -> None:
+        self.layer = GATv2Conv if v2 else GATConv
+        super().__init__(schema, *arguments, **shared)
 
 
 class GMT(GCN):
-    """The graph multiset transformer (Baek et al., 2021): GCN layers, pooled by attention."""
+    """The graph multiset transformer (Baek et al., 2021): GCN layers, pooled by attention.
+
+    Args:
+        seeds: the number of learned vectors that the nodes are pooled onto.
+    """
 
     def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        heads: int = 4,
-        seeds: int = 8,
+        self, schema: Schema, *arguments: Any, heads: int = 4, seeds: int = 8, **shared: Any
     ) -> None:
-        super().__init__(schema, hidden, layers, dropout)
-        per_head(hidden, heads)
-        self.pool = SeedPool(hidden, seeds, heads)
+        super().__init__(schema, *arguments, **shared)
+        _share(self.hidden, heads=heads)
+        self.pool = SeedPool(self.hidden, seeds, heads)
 
     def embed(self, batch: Batch) -> Tensor:
         return self.pool(self.embed_nodes(batch), batch.graph)
 
 
-class PNA(Stack):
+class PNA(_WithEdges):
     """Principal neighbourhood aggregation (Corso et al., 2020): mean, min, max and deviation, each
-    as it is, amplified and attenuated by the degree. At `typical_degree` the three are equal."""
+    as it is, amplified and attenuated by the degree.
+
+    Args:
+        towers: the number of slices of the state that are gathered apart; it must divide hidden.
+        typical_degree: the degree at which nothing is amplified or attenuated.
+    """
 
     def __init__(
         self,
         schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-        edge_features: bool = True,
+        *arguments: Any,
         towers: int = 1,
         typical_degree: int = 3,
+        **shared: Any,
     ) -> None:
-        if typical_degree < 1:
-            raise ValueError(f"typical_degree must be at least 1, not {typical_degree}")
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, edge_features
-        kinds = ("mean", "min", "max", "std"), ("identity", "amplification", "attenuation")
-        degrees = F.one_hot(torch.tensor(typical_degree))
-        super().__init__(
-            *stack,
-            lambda dim: PNAConv(hidden, hidden, *kinds, degrees, dim, towers, divide_input=True),
-        )
+        require_at_least(1, typical_degree=typical_degree)
+        self.towers, self.typical_degree = towers, typical_degree
+        super().__init__(schema, *arguments, **shared)
+
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module:
+        _share(width, towers=self.towers)
+        kinds = ["mean", "min", "max", "std"], ["identity", "amplification", "attenuation"]
+        degrees = F.one_hot(torch.tensor(self.typical_degree))
+        return PNAConv(width, width, *kinds, degrees, edge_dim, self.towers, divide_input=True)
 
 
-class GatedGCN(Stack):
+class GatedGCN(_WithEdges):
     """Residual gated graph convolutions (Bresson and Laurent, 2017)."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        hidden: int = 64,
-        layers: int = 4,
-        dropout: float = 0.0,
-        readout: str = "sum",
-        plain: bool = False,
-        node_dropout: float = 0.0,
-        edge_features: bool = True,
-    ) -> None:
-        stack = schema, hidden, layers, dropout, readout, plain, node_dropout, edge_features
-        super().__init__(*stack, lambda dim: ResGatedGraphConv(hidden, hidden, edge_dim=dim))
+    def new_conv(self, width: int, edge_dim: int | None) -> nn.Module:
+        return ResGatedGraphConv(width, width, edge_dim=edge_dim)
 
 
-def per_head(hidden: int, heads: int) -> int:
-    if heads < 1 or hidden % heads:
-        raise ValueError(f"heads must divide hidden, {hidden}, but is {heads}")
-    return hidden // heads
+def _share(hidden: int, **parts: int) -> int:
+    ((name, count),) = parts.items()
+    if count < 1 or hidden % count:
+        raise ValueError(f"{name} must divide hidden, {hidden}, but is {count}")
+    return hidden // count

@@ -211,7 +211,11 @@ class FiltrationReadout(_Resettable):
         batch_size: int | None = None,
     ) -> Tensor:
         graph = _batched(edge_index, x.size(0), batch, batch_size)
-        f = _unrounded(self.filtration, self.conv(x, graph))
+        return self.summarise(self.conv(x, graph), graph)
+
+    def summarise(self, x: Tensor, graph: Graph) -> Tensor:
+        """All that follows the GIN layer."""
+        f = _unrounded(self.filtration, x)
         dim0, essential, dim1, counts = persistence(torch.cat([f, 1 - f], 1), graph)
         terms = (
             (self.ending, dim0, ~essential),

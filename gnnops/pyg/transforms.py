@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gnnops import structure
-from gnnops.data.pyg import batch_from_pyg
+from gnnops.data.formats.pyg import batch_from_pyg
 from gnnops.structure.labels import label_digests
 
 

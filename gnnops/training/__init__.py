@@ -1,14 +1,12 @@
 """Splitting, fitting, comparing, saving and predicting."""
 
-from gnnops.training.checkpoint import Epoch
-from gnnops.training.comparison import compare
-from gnnops.training.fit import embed_layers, evaluate, fit, predict
+from gnnops.training.experiments.comparison import compare
+from gnnops.training.experiments.report import Comparison
+from gnnops.training.graphs import calibrate, embed_layers, evaluate, fit, predict
 from gnnops.training.links import LinkSplit, fit_links, link_split, predict_links
 from gnnops.training.loop import Loop, Result
 from gnnops.training.nodes import fit_nodes, predict_nodes
 from gnnops.training.predictions import Predictions, predictions
-from gnnops.training.report import Comparison
-from gnnops.training.saving import load, load_all, save
 from gnnops.training.splits import (
     Split,
     given_split,
@@ -17,6 +15,8 @@ from gnnops.training.splits import (
     random_split,
     scaffold_split,
 )
+from gnnops.training.store.checkpoints import Epoch
+from gnnops.training.store.models import load, load_all, save
 
 __all__ = [
     "Comparison",
@@ -26,6 +26,7 @@ __all__ = [
     "Predictions",
     "Result",
     "Split",
+    "calibrate",
     "compare",
     "embed_layers",
     "evaluate",

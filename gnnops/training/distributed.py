@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gnnops.nn import BatchNorm
 from gnnops.nn.collective import summed
-from gnnops.training.dealing import deal
+from gnnops.training.splits import deal
 
 T = TypeVar("T")
 
@@ -73,6 +73,10 @@ def own_share(costs: Tensor) -> Tensor:
     if processes() == 1:
         return torch.arange(len(costs))
     return (deal(costs, processes()) == rank()).nonzero().flatten()
+
+
+def total(x: Tensor) -> Tensor:
+    return summed(x) if processes() > 1 else x
 
 
 def gathered(rows: Tensor, share: Tensor, count: int) -> Tensor:

@@ -1,21 +1,20 @@
 """Link prediction on one graph, in full batches. A link is an unordered pair of distinct nodes."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gnnops.data import DataError, Dataset
-from gnnops.data.errors import require_one_graph
+from gnnops.data.conform import for_links, with_edges
 from gnnops.models import Network
-from gnnops.plans.graph import Graph
-from gnnops.training.checkpoint import identify
-from gnnops.training.loop import Problem, Result
+from gnnops.training.loop import Problem, Result, Steps
 from gnnops.training.nodes import full_batch_loop, whole_batch
-from gnnops.training.splits import stratified_split
+from gnnops.training.splits import Groups, Split
+from gnnops.training.store.checkpoints import identify
 from gnnops.training.tasks import LINKS
 
 
@@ -31,62 +30,86 @@ class LinkSplit(NamedTuple):
 
 
 def link_split(
-    data: Dataset, seed: int = 0, validation: float = 0.1, test: float = 0.1, disjoint: float = 0.0
+    data: Dataset,
+    seed: int = 0,
+    validation: float | None = None,
+    test: float | None = None,
+    disjoint: float = 0.0,
+    given: bool | None = None,
 ) -> LinkSplit:
-    """Holds out shares of the links, and as many pairs that are not linked.
+    """Holds out shares of the links, by default a tenth each, and pairs that are not linked: those
+    that the data lists, or else as many drawn at random.
 
-    A held-out link leaves the messages with all its edges: both directions, and duplicates. With
-    `disjoint`, that share of the other links leaves them too, and only those are trained on.
+    A held-out link leaves the messages with all its edges: both directions, and duplicates.
+
+    Args:
+        disjoint: the share of the training links that carry no messages; only these are trained on.
+        given: whether to use the data's own split. By default it is, unless `test` is given.
     """
-    require_one_graph(data.name, len(data))
     if not 0 <= disjoint < 1:
         raise ValueError(f"disjoint must be a share from 0 to below 1, not {disjoint}")
-    whole = data.whole
-    nodes, edges = whole.num_nodes, whole.edge_index
-    keys = _keys(edges, nodes)
-    links = keys[edges[0] != edges[1]].unique()
-    what = f"{data.name}: {len(links)} link(s)"
-    train, *held = (
-        links[part]
-        for part in stratified_split(torch.zeros_like(links), seed, validation, test, what)
+    whole, marks = (data := for_links(data)).whole, ("edge_split", "edge_group")
+    nodes, edges, generator = whole.num_nodes, whole.edge_index, torch.Generator().manual_seed(seed)
+    if (
+        given := hasattr(whole, marks[0]) and test is None if given is None else given
+    ) and not hasattr(whole, marks[0]):
+        raise DataError(f"{data.name}: it comes with no split")
+    none = torch.full(edges.shape[1:], -1)
+    rows = torch.stack([*edges, *(getattr(whole, name, none) for name in marks)])
+    rows = rows if data.non_links is None else torch.cat([rows, data.non_links], 1)
+    listed = (rows[0] != rows[1]).nonzero().flatten()
+    pairs, first = map(
+        torch.from_numpy, np.unique(_keys(rows[:2, listed], nodes), return_index=True)
     )
-    generator = torch.Generator().manual_seed(seed)
-    hidden = torch.cat(held)
-    if len(hidden) + len(links) > nodes * (nodes - 1) // 2:
-        raise DataError(
-            f"{data.name}: too few pairs of nodes are not linked to hold out {len(hidden)}"
+    (part, group), linked = rows[2:, listed[first]], listed[first] < edges.size(1)
+
+    def among(items: Tensor) -> Groups:
+        own = group[items] if hasattr(whole, marks[1]) else None
+        return Groups(items, (~linked[items]).long(), own, f"{data.name}: {len(items)} link(s)")
+
+    if given:
+        parts = Groups.given(
+            [(part == n).nonzero().flatten() for n in range(3)], among, seed, validation
         )
-    negatives = _unlinked(len(hidden), nodes, links, generator).split([len(part) for part in held])
+    else:
+        parts = among(torch.arange(len(pairs))).split(
+            seed, 0.1 if validation is None else validation, 0.1 if test is None else test
+        )
+    train, *held = (pairs[ids[linked[ids]]] for ids in parts)
+    unlinked, *negatives = (pairs[ids[~linked[ids]]] for ids in parts)
+    for name in (
+        name for name, own in zip(Split._fields, (train, *held), strict=True) if not len(own)
+    ):
+        raise DataError(f"{data.name}: the {name} part of its split has no links")
+    lacking = [len(links) * (not len(own)) for links, own in zip(held, negatives, strict=True)]
+    if sum(lacking) + len(pairs) > nodes * (nodes - 1) // 2:
+        raise DataError(f"{data.name}: too few pairs are not linked to hold out {sum(lacking)}")
+    drawn = _unlinked(sum(lacking), nodes, pairs, generator).split(lacking)
+    negatives, hidden = list(map(torch.cat, zip(negatives, drawn, strict=True))), torch.cat(held)
     if disjoint:
         train = train[torch.randperm(len(train), generator=generator)]
-        train = train[: max(round(disjoint * len(train)), 1)]
-        hidden = torch.cat([hidden, train])
-
-    stays = ~torch.isin(keys, hidden)
+        hidden = torch.cat([hidden, train := train[: max(round(disjoint * len(train)), 1)]])
     # With no outputs in its schema, a model's head gives a vector for each node.
-    schema = dataclasses.replace(data.schema, classes=None, outputs=0)
-    messages = Dataset(Graph(edges[:, stays], nodes, whole.ptr), schema, data.name)
-    for level, rows in (("node", slice(None)), ("edge", stays)):
-        for name in (f"{level}_attr", f"{level}_label"):
-            if (values := data.field(name)) is not None:
-                messages = messages.with_field(name, values[rows], level)
-    messages.origin, messages.reading = data.origin, data.reading
-    return LinkSplit(messages, *(_pairs(part, nodes) for part in (train, *held, *negatives)))
+    messages = with_edges(data, ~torch.isin(_keys(edges, nodes), hidden))
+    messages.non_links = _pairs(unlinked, nodes) if len(unlinked) else None
+    return LinkSplit(messages, *(_pairs(own, nodes) for own in (train, *held, *negatives)))
 
 
 def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
     """As `fit`, for a model made from `split.messages`.
 
-    An epoch is one step on the training links and as many unlinked pairs, drawn anew.
+    An epoch is one step on the training links and on the unlinked pairs that the data lists for
+    training, or else on as many as there are links, drawn anew.
     """
-    loop, batch = full_batch_loop(options), whole_batch(model, split.messages)
-    task, nodes = LINKS.by(loop.metric), batch.num_nodes
+    loop, listed = full_batch_loop(options), split.messages.non_links
+    model.task = "link"
+    model.adapt_to(split.messages)
+    task, batch = LINKS.by(loop.metric).with_loss(loop.loss), whole_batch(model, split.messages)
+    nodes = batch.num_nodes
     # Held-out links may be drawn: to avoid them would be to learn where they are.
     seen = torch.cat([split.messages.whole.edge_index, split.train], 1)
     known = _keys(seen[:, seen[0] != seen[1]], nodes).unique()
     count = min(split.train.size(1), nodes * (nodes - 1) // 2 - len(known))
-    model.task = "link"
-    model.adapt_to(split.messages.recoded(model.schema))
 
     def scored(
         forward: Callable[..., Tensor], links: Tensor, others: Tensor
@@ -95,17 +118,17 @@ def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
         linked = torch.arange(len(scores), device=model.device) < links.size(1)
         return scores[:, None], linked[:, None].float()
 
-    def losses(
-        forward: Callable[..., Tensor], generator: torch.Generator
-    ) -> Iterator[tuple[Tensor, int]]:
-        others = _pairs(_unlinked(count, nodes, known, generator), nodes)
-        yield task.loss(*scored(forward, split.train, others)), 1
+    def steps(forward: Callable[..., Tensor], generator: torch.Generator) -> Steps:
+        others = (
+            _pairs(_unlinked(count, nodes, known, generator), nodes) if listed is None else listed
+        )
+        yield lambda: task.loss(*scored(forward, split.train, others)), 1
 
     def outputs(part: str) -> tuple[Tensor, Tensor]:
         return scored(model.score_links, getattr(split, part), getattr(split, f"{part}_negatives"))
 
     identity = partial(identify, split.messages, split[1:])
-    return loop.run(model, Problem(task, model.score_links, losses, outputs, identity))
+    return loop.run(model, Problem(task, model.score_links, steps, outputs, identity))
 
 
 @torch.no_grad()

@@ -4,29 +4,36 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from importlib import import_module
+from functools import cache, partial
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from gnnops._compat import distinct_sizes
+from gnnops._progress import is_watched, progress
+from gnnops._writing import locked
 from gnnops.data.files import PathLike
 from gnnops.models import Network
+from gnnops.models.options import require_at_least, require_one_of
+from gnnops.nn.calibration import calibrating
 from gnnops.training import distributed
-from gnnops.training.adam import Adam
-from gnnops.training.checkpoint import Checkpoint, Epoch, State
+from gnnops.training.optimizers import Descent
 from gnnops.training.randomness import seeded
-from gnnops.training.saving import encode_all
-from gnnops.training.storage import fingerprint
+from gnnops.training.store.checkpoints import Epoch, State
+from gnnops.training.store.values import described, fingerprint
 from gnnops.training.tasks import Task
 
 PRECISIONS = ("float32", "bfloat16", "float16")
+RATES = {"graph": 1e-3, "node": 0.01, "link": 0.01}
 _CHECKPOINT_SECONDS = 1.0  # the least time between two, as an epoch may take less than writing one
 
-Losses = Callable[[Callable[..., Any], torch.Generator], Iterator[tuple[Tensor, int]]]
-"""Given the forward pass and a seeded generator: each step's loss, and its number of items."""
+Steps = Iterator[tuple[Callable[[], Tensor], int]]
+"""For each step of an epoch, what computes its loss, and its number of items."""
 
 
 @dataclass(frozen=True)
@@ -48,75 +55,112 @@ class Problem:
 
     task: Task
     forward: Callable[..., Any]  # a method of the model
-    losses: Losses
+    steps: Callable[[Callable[..., Any], torch.Generator], Steps]
     outputs: Callable[[str], tuple[Tensor, Tensor]]  # and the targets, of "validation" or "test"
     identity: Callable[[], Mapping[str, Any]]  # its data and settings, for a checkpoint
-    decoupled: bool = True  # the weight decay of AdamW, and not an L2 penalty
+    sample: Callable[[], object] | None = None  # a pass over training items, if validation is none
+    items: int = 1  # in an epoch
 
 
 @dataclass(frozen=True)
 class Loop:
-    """The options of `fit`, `fit_nodes` and `fit_links`. The rate follows a cosine from `lr` to 0.
+    """The options of `fit`, `fit_nodes` and `fit_links`.
 
     Args:
+        epochs: the most passes over the training data.
+        lr: the peak learning rate; by default 0.001 for graphs, and else 0.01.
+        weight_decay: AdamW's; for nodes, an L2 penalty under Adam.
         seed: sets the batches and all else that training draws.
-        metric: chooses the epoch. By default accuracy; ROC-AUC for multi-label targets, links and
-            two classes of which one has under a fifth; MAE for regression.
-        precision: of the training passes, under autocast. Weights and evaluation keep their own.
+        metric: chooses the epoch. By default the data's own; else accuracy, ROC-AUC for multi-label
+            targets, links and two classes of which one has under a fifth, and MAE for regression.
+        positive: which of two classes AP is of; by default the rarer.
+        precision: of the training passes: float32, or bfloat16 or float16 under autocast.
         compile: compile the training pass.
         checkpoint: a folder for the run's state. If it holds one, the run goes on from there.
+        on_epoch: is called with each `Epoch`. If it returns True, training stops.
+        optimizer: one of `torch.optim`; or a class or function that makes one from the parameters,
+            and is passed `lr` and `weight_decay` if they are given.
+        scheduler: cosine, from the peak rate to 0, or constant. In Python also one of `torch.optim`
+            or a function that makes one from the optimiser. ReduceLROnPlateau follows the
+            validation loss, or in mode "max" the metric.
+        schedule_steps: whether it moves at each step and not at each epoch. By default only
+            OneCycleLR and CyclicLR do.
+        loss: loss(outputs, targets), in place of the task's own.
+        clip: the largest norm of the gradient.
+        patience: stop after this many epochs with no better validation score.
+        progress: whether a terminal or notebook shows a bar, or its title.
     """
 
     epochs: int = 100
-    lr: float = 1e-3
+    lr: float | None = None
     weight_decay: float = 0.0
     seed: int = 0
     metric: str | None = None
+    positive: Any = None
     precision: str = "float32"
     compile: bool = False
     checkpoint: PathLike | None = None
-    on_epoch: Callable[[Epoch], None] | None = None
+    on_epoch: Callable[[Epoch], Any] | None = None
+    optimizer: Any = None
+    scheduler: Any = "cosine"
+    schedule_steps: bool | None = None
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    clip: float | None = None
+    patience: int | None = None
+    progress: bool | str = True
     _start: float = field(default_factory=time.perf_counter, init=False)
 
     def __post_init__(self) -> None:
-        if self.epochs < 1:
-            raise ValueError(f"epochs must be at least 1, not {self.epochs}")
-        for name, value in (("lr", self.lr), ("weight_decay", self.weight_decay)):
-            if not 0 <= value < math.inf:
+        require_at_least(1, epochs=self.epochs, patience=self.patience)
+        require_one_of(PRECISIONS, precision=self.precision)
+        for name in ("lr", "weight_decay", "clip"):
+            if not 0 <= (value := getattr(self, name) or 0) < math.inf:
                 raise ValueError(f"{name} must be a number of 0 or more, not {value}")
-        if self.precision not in PRECISIONS:
-            raise ValueError(f"the precisions are {', '.join(PRECISIONS)}, not {self.precision!r}")
+        if isinstance(self.scheduler, str) or self.scheduler is None:
+            require_one_of(("cosine", "constant"), scheduler=str(self.scheduler))
+            if self.schedule_steps:
+                raise ValueError("schedule_steps goes with a scheduler from torch.optim")
 
     def run(self, model: Network, problem: Problem) -> Result:
         """Leaves the model in eval mode, with the weights of the best epoch on validation."""
-        task, device = problem.task, model.device
-        model.metric = task.metric
-        state = State(
-            model,
-            Adam(model.parameters(), self.weight_decay, problem.decoupled),
-            torch.amp.GradScaler(device.type, enabled=self.precision == "float16"),
-        )
-        checkpoint = self._checkpoint(model, problem)
-        start = self._start - (checkpoint.restore(state) if checkpoint else 0)
+        task, device, start = problem.task, model.device, self._start
+        model.metric, model.positive = task.metric, task.positive
+        lr = RATES[model.task] if self.lr is None else self.lr
+        state = State(model, Descent(model, self, lr, decoupled=model.task != "node"))
 
         def merit(epoch: Epoch) -> tuple[float, float]:
             return 0 if task.by_loss else task.sign * epoch.validation, -epoch.validation_loss
 
-        written, history = -math.inf, state.history
-        best = max(history, key=merit, default=None)
-        with self._training_pass(model, problem.forward) as forward:
-            for number in range(len(history) + 1, self.epochs + 1):
+        with ExitStack() as stack:
+            if folder := Path(self.checkpoint) if self.checkpoint else None:
+                distributed.from_leader(lambda: stack.enter_context(locked(folder)))
+                identity = self._identity(model, problem, state.descent)
+                start -= state.restore(
+                    folder,
+                    identity,
+                    model.options.keys() - model.chosen if model.name else model.options,
+                )
+            written, history = -math.inf, state.history
+            best = max(history, key=merit, default=None)
+            forward = stack.enter_context(self._training_pass(model, problem.forward))
+            title = self.progress if isinstance(self.progress, str) else "training"
+            shown = bool(self.progress) and is_watched() and distributed.is_leader()
+            total, unit = (self.epochs - len(history)) * problem.items, ["epochs", "graphs"]
+            bar = stack.enter_context(progress(total, title, unit[problem.items > 1], shown=shown))
+            while not self._is_over(number := len(history) + 1, best):
                 with self._seeded(device, number) as generator:
-                    loss = self._train(state, problem.losses(forward, generator), number)
-                    history.append(Epoch(number, loss, *self._validate(model, problem, number)))
-                if best is None or merit(history[-1]) > merit(best):
-                    best, state.best = history[-1], copy.deepcopy(model.state_dict())
-                now = time.perf_counter()
-                if checkpoint and (number == self.epochs or now > written + _CHECKPOINT_SECONDS):
-                    checkpoint.write(state, now - start)
+                    loss = self._train(state, problem.steps(forward, generator), number, bar)
+                    history.append(last := Epoch(number, loss, *_validate(state, problem, number)))
+                state.descent.end_epoch(task.sign * last.validation, last.validation_loss)
+                if best is None or merit(last) > merit(best):
+                    best, state.best = last, copy.deepcopy(model.state_dict())
+                due = time.perf_counter() > written + _CHECKPOINT_SECONDS
+                if folder and (due or self._is_over(number + 1, best)):
+                    state.write(folder, identity, time.perf_counter() - start)
                     written = time.perf_counter()
-                if self.on_epoch is not None:
-                    self.on_epoch(history[-1])
+                bar.status = f"epoch {number}: validation {task.metric} {last.validation:#.4g}"
+                if self.on_epoch is not None and self.on_epoch(last) is True:
+                    break
 
         assert best is not None
         model.eval().load_state_dict(state.best)
@@ -127,41 +171,37 @@ class Loop:
             task.metric, best.validation, scores[task.metric], scores, best.number, seconds, history
         )
 
-    def _train(self, state: State, losses: Iterator[tuple[Tensor, int]], number: int) -> float:
-        optimizer, scaler = state.optimizer, state.scaler
-        optimizer.lr = self.lr * (1 + math.cos(math.pi * (number - 1) / self.epochs)) / 2
+    def _is_over(self, number: int, best: Epoch | None) -> bool:
+        stalled = self.patience and best and number > best.number + self.patience
+        return number > self.epochs or bool(stalled)
+
+    def _train(self, state: State, steps: Steps, number: int, bar: Any) -> float:
+        state.descent.begin_epoch(number)
         state.model.train()
         total: Tensor | float = 0.0
         items = 0
-        for loss, count in losses:
-            optimizer.zero_grad()
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)  # type: ignore[arg-type]
-            scaler.update()
-            total, items = total + loss.detach() * count, items + count
+        for loss_of, count in steps:
+            total, items = total + state.descent.step(loss_of) * count, items + count
+            bar.update(count)
         distributed.merge_flags(state.model)
         if not math.isfinite(mean := float(total) / items):
-            advice = "use bfloat16" if scaler.is_enabled() else "lower lr"
+            advice = "use bfloat16" if self.precision == "float16" else "lower lr"
             raise ValueError(f"the loss is {mean} in epoch {number}; check the data, or {advice}")
         return mean
 
-    @torch.no_grad()
-    def _validate(self, model: Network, problem: Problem, number: int) -> tuple[float, float]:
-        model.eval()
-        task, found = problem.task, problem.outputs("validation")
-        score, loss = task.score(*found), float(task.loss(*found))
-        if not math.isfinite(loss):
-            raise ValueError(f"the validation loss is {loss} in epoch {number}; check the data")
-        task.require_defined(score)
-        return score, loss
-
-    def _checkpoint(self, model: Network, problem: Problem) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        names = "epochs", "lr", "weight_decay", "seed", "precision"
-        identity = {"model": model.name or repr(model), **encode_all(model.options)}
-        identity |= {name: getattr(self, name) for name in names} | {"metric": problem.task.metric}
-        return Checkpoint(self.checkpoint, identity | dict(problem.identity()))
+    def _identity(self, model: Network, problem: Problem, descent: Descent) -> dict[str, Any]:
+        names = "epochs", "weight_decay", "seed", "precision", "loss", "clip", "patience"
+        found = {**model.options, **{name: getattr(self, name) for name in names}}
+        found |= {"model": model.name or repr(model), "metric": problem.task.metric}
+        found |= {"lr": descent.optimizer.defaults["lr"] if self.optimizer else descent.peaks[0]}
+        if self.optimizer is not None:
+            found["optimizer"] = type(descent.optimizer).__name__, descent.optimizer.defaults
+        if self.scheduler != "cosine":
+            kind = self.scheduler if callable(self.scheduler) else type(self.scheduler)
+            found["scheduler"] = self.scheduler if kind is str else kind
+        if self.positive is not None and problem.task.positive != 1:
+            found["positive"] = problem.task.positive
+        return {key: described(value) for key, value in found.items()} | dict(problem.identity())
 
     @contextmanager
     def _seeded(self, device: torch.device, number: int) -> Iterator[torch.Generator]:
@@ -176,11 +216,38 @@ class Loop:
     def _training_pass(self, model: Network, method: Callable[..., Any]) -> Iterator[nn.Module]:
         with ExitStack() as stack:
             if self.compile:
-                # Otherwise, sizes that happen to be equal in the first batch cost a recompile.
-                shapes = import_module("torch.fx.experimental._config")
-                stack.enter_context(shapes.patch(use_duck_shape=False))
-                method = torch.compile(method, dynamic=True)
+                stack.enter_context(distinct_sizes())
+                caller = _caller(type(model), repr([model.options, model.task, self.precision]))
+                method = partial(torch.compile(caller, dynamic=True), method)
             yield stack.enter_context(distributed.parallel(_Pass(model, method, self.precision)))
+
+
+@torch.no_grad()
+def _validate(state: State, problem: Problem, number: int) -> tuple[float, float]:
+    model: Any = state.model.eval()
+    with calibrating(model, distributed.total) if state.calibrates else nullcontext() as normalised:
+        found = None if problem.sample else problem.outputs("validation")
+        if problem.sample and normalised:
+            problem.sample()
+    task, (outputs, y) = problem.task, found or problem.outputs("validation")
+    score, loss = (
+        task.score(outputs, y),
+        float(task.loss(outputs.to(model.device), y.to(model.device))),
+    )
+    if not math.isfinite(loss):
+        raise ValueError(f"the validation loss is {loss} in epoch {number}; check the data")
+    task.require_defined(score)
+    return score, loss
+
+
+@cache
+def _caller(*_kind: Any) -> Callable[..., Any]:
+    """A function of its own for each kind of model, as PyTorch compiles one only so many times."""
+
+    def call(method: Callable[..., Any], *inputs: Any) -> Any:
+        return method(*inputs)
+
+    return FunctionType(call.__code__.replace(), globals())
 
 
 class _Pass(nn.Module):
@@ -195,4 +262,6 @@ class _Pass(nn.Module):
             return self.method(*inputs)
         with torch.autocast(self.model.device.type, self.dtype):
             found = self.method(*inputs)
-        return torch.utils._pytree.tree_map(Tensor.float, found)
+        if isinstance(found, Tensor):
+            return found.float()
+        return found[0].float(), [layer.float() for layer in found[1]]

@@ -13,7 +13,7 @@ _SAMPLE_SECONDS = 0.01
 class Peak:
     """A context whose `bytes` are the most in use at once, above what was in use at its start.
 
-    On a GPU, PyTorch counts its tensors. On the CPU, a thread samples the resident memory.
+    On a GPU, PyTorch counts its tensors. On the CPU, a thread samples what malloc has given out.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -25,8 +25,7 @@ class Peak:
             torch.cuda.reset_peak_memory_stats(self.device)
             self._before = torch.cuda.memory_allocated(self.device)
         else:
-            ctypes.CDLL(None).malloc_trim(0)  # or what earlier work freed would be reused unseen
-            self._before = _resident()
+            self._before = _in_use()
             threading.Thread(target=self._watch, daemon=True).start()
         return self
 
@@ -40,7 +39,7 @@ class Peak:
 
     def _sample(self) -> None:
         on_gpu = self.device.type == "cuda"
-        used = torch.cuda.max_memory_allocated(self.device) if on_gpu else _resident()
+        used = torch.cuda.max_memory_allocated(self.device) if on_gpu else _in_use()
         self.bytes = max(self.bytes, used - self._before)
 
 
@@ -55,7 +54,13 @@ def keep_freed_memory(largest: int = 2**28) -> None:
     mallopt(mmap_threshold, largest)
 
 
-def _resident() -> int:
-    """Without the pages of libraries, which only the first user of each would pay for."""
-    _, resident, shared = Path("/proc/self/statm").read_text().split()[:3]
-    return (int(resident) - int(shared)) * mmap.PAGESIZE
+class _Heap(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def _in_use() -> int:
+    """Unlike the resident memory, this sees it when freed pages are used again."""
+    if (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:  # before glibc 2.33
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    ask.restype, mapped, allocated = _Heap, 4, 7
+    return (counts := ask().counts)[mapped] + counts[allocated]

@@ -56,14 +56,14 @@ def class_accuracy(scores: Tensor, y: Tensor) -> float:
     return float((scores.argmax(1) == y)[y >= 0].double().mean())
 
 
-def against_the_rest(metric: Metric) -> Metric:
-    """`metric` for classes y [n]: of the second of two, or the mean of each against the others."""
+def against_the_rest(metric: Metric, positive: int = 1) -> Metric:
+    """`metric` for classes y [n]: of the positive of two, or the mean of each against the rest."""
 
     def for_classes(scores: Tensor, y: Tensor) -> float:
         scores, y = scores[y >= 0].double(), y[y >= 0]
         members = y[:, None] == torch.arange(scores.size(1), device=y.device)
         if scores.size(1) == 2:  # unlike a probability, the margin does not saturate into ties
-            return metric(scores.diff(), members[:, 1:])
+            return metric(scores.diff() * (2 * positive - 1), members[:, [positive]])
         return metric(scores.log_softmax(1), members)
 
     return for_classes

@@ -1,6 +1,6 @@
 """Node classification on one graph, in full batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,13 +10,13 @@ from torch import Tensor
 from gnnops.data import Batch, Dataset
 from gnnops.data.errors import require_one_graph
 from gnnops.models import Network
-from gnnops.training.checkpoint import identify
 from gnnops.training.distributed import processes
-from gnnops.training.loop import Loop, Problem, Result
+from gnnops.training.loop import Loop, Problem, Result, Steps
 from gnnops.training.splits import Split, checked
-from gnnops.training.tasks import targets_of, task_of
+from gnnops.training.store.checkpoints import identify
+from gnnops.training.tasks import require_targets, task_of
 
-FULL_BATCH: dict[str, Any] = {"epochs": 200, "lr": 0.01}
+FULL_BATCH: dict[str, Any] = {"epochs": 200}
 
 
 def fit_nodes(
@@ -24,18 +24,27 @@ def fit_nodes(
 ) -> Result:
     """As `fit`, for the nodes of `gnnops.data.load_graph`. An epoch is one step on all of them.
 
-    `feature_dropout` is the dropout of the continuous input features. `weight_decay` is an L2
-    penalty under plain Adam, which unlike AdamW's holds down the weights of rare features.
-    """
-    loop, batch = full_batch_loop(options), whole_batch(model, data)
-    task, y = task_of(data, loop.metric), targets_of(data).to(model.device)
-    split = checked(split, len(y))
-    noisy = with_feature_dropout(batch, feature_dropout)
-    model.task = "node"
-    model.adapt_to(data.recoded(model.schema))
+    `weight_decay` is an L2 penalty under plain Adam, which unlike AdamW's holds down the weights
+    of rare features.
 
-    def losses(forward: Callable[..., Tensor], _: torch.Generator) -> Iterator[tuple[Tensor, int]]:
-        yield task.loss(forward(noisy())[split.train], y[split.train]), 1
+    Args:
+        feature_dropout: the dropout rate of the continuous input features, in a node task.
+    """
+    loop = full_batch_loop(options)
+    require_targets(data, model.schema)
+    require_one_graph(data.name, len(data))
+    model.task = "node"
+    model.adapt_to(data)
+    prepared = model.prepare(data)
+    task, batch = (
+        task_of(prepared, loop.metric, loop.positive).with_loss(loop.loss),
+        whole_batch(model, prepared),
+    )
+    y, split = batch.node_y, checked(split, batch.num_nodes)
+    noisy = with_feature_dropout(batch, feature_dropout)
+
+    def steps(forward: Callable[..., Tensor], _: torch.Generator) -> Steps:
+        yield lambda: task.loss(forward(noisy())[split.train], y[split.train]), 1
 
     def outputs(part: str) -> tuple[Tensor, Tensor]:
         nodes = getattr(split, part)
@@ -44,8 +53,7 @@ def fit_nodes(
     def identity() -> dict[str, Any]:
         return identify(data, split) | {"feature_dropout": feature_dropout}
 
-    problem = Problem(task, model.classify_nodes, losses, outputs, identity, decoupled=False)
-    return loop.run(model, problem)
+    return loop.run(model, Problem(task, model.classify_nodes, steps, outputs, identity))
 
 
 @torch.no_grad()
@@ -56,9 +64,7 @@ def predict_nodes(model: Network, data: Dataset) -> Tensor:
 
 def full_batch_loop(options: dict[str, Any]) -> Loop:
     if processes() > 1:
-        raise ValueError(
-            "node and link tasks have one batch of one graph, so they take one process"
-        )
+        raise ValueError("node and link tasks have one batch, so they take one process")
     return Loop(**FULL_BATCH | options)
 
 

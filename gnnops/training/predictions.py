@@ -11,15 +11,19 @@ import torch
 from torch import Tensor
 
 from gnnops.data import Dataset, Schema
-from gnnops.data.pairs import locate_pairs
-from gnnops.data.records import listing
+from gnnops.data.conform import recoded
+from gnnops.data.errors import listing
+from gnnops.data.sources import node_ids
+from gnnops.data.tables.cells import parse_id
 from gnnops.models import Network
-from gnnops.training.fit import predict
+from gnnops.training.graphs import predict
 from gnnops.training.links import predict_links
 from gnnops.training.nodes import predict_nodes
 from gnnops.training.randomness import seeded
 from gnnops.training.tasks import LINKS, task_for
 
+FAULTS = ValueError, MemoryError, RuntimeError, IndexError, ArithmeticError
+"""What a model raises for a graph that it cannot take. PyTorch's lack of memory is among them."""
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(\.\d+)?$)|[\t\r]")
 
 
@@ -57,17 +61,41 @@ def predictions(
         need = "needs" if pairs is None else "takes no"
         raise ValueError(f"a model of {task}s {need} pairs of nodes (--pairs)")
     inputs = _own_rows(data, task) if pairs is None else _pair_rows(data, pairs)
-    with seeded(seed, runs[0].device):
-        values = torch.stack([_decoded(model, data, inputs.pairs) for model in runs]).mean(0)
-    columns, cells = _cells(values, runs[0].schema, task)
-    outputs = dict(zip(inputs.scored, cells, strict=True))
+    problems = dict(inputs.problems)
+
+    def score(part: Dataset) -> list[list[Any]]:
+        with seeded(seed, runs[0].device):
+            values = torch.stack([_decoded(model, part, inputs.pairs) for model in runs]).mean(0)
+        return _cells(values, runs[0].schema, task)
+
+    def score_apart(first: int, end: int) -> Iterator[tuple[int, list[Any]]]:
+        """Halves the graphs until the one that the model cannot take is alone."""
+        try:
+            yield from zip(inputs.scored[first:end], score(data[first:end]), strict=True)
+            return
+        except FAULTS as error:
+            cause = " ".join(str(error).replace("graph 0", "the graph").split()) or repr(error)
+        if end - first == 1:
+            problems[inputs.scored[first]] = cause
+        for half in ((first, (first + end) // 2), ((first + end) // 2, end)) * (end - first > 1):
+            yield from score_apart(*half)
+
+    if task == "graph" and len(data):
+        score(data[:0])  # what is wrong with all rows is an error
+        outputs = dict(score_apart(0, len(data)))
+    else:
+        outputs = dict(zip(inputs.scored, score(data) if len(data) else [], strict=True))
+    columns = _columns(runs[0].schema, task, runs[0].hidden)
     rows = [
         [*(column[i] for column in inputs.ids.values()), *outputs.get(i, [None] * len(columns))]
-        + [inputs.problems.get(i)] * bool(inputs.problems)
-        for i in (sorted({*outputs, *inputs.problems}) if inputs.problems else outputs)
+        + [problems.get(i)] * bool(problems)
+        for i in (sorted({*outputs, *problems}) if problems else outputs)
     ]
-    header = [*inputs.ids, *columns] + ["error"] * bool(inputs.problems)
-    return Predictions(header, rows, [*data.notes, *inputs.notes, *_unseen(runs, data)])
+    header = [*inputs.ids, *columns] + ["error"] * bool(problems)
+    notes = [*data.notes, *runs[0].notes, *_unseen(runs, recoded(data, runs[0].schema))]
+    if failed := len(problems) - len(inputs.problems) * (task != "link"):
+        notes.append(f"{failed:,} row(s) could not be scored; the column error says why")
+    return Predictions(header, rows, notes + [f"the mean of {len(runs)} runs"] * (len(runs) > 1))
 
 
 class _Inputs(NamedTuple):
@@ -75,7 +103,6 @@ class _Inputs(NamedTuple):
     scored: Sequence[int]  # the row behind each output
     problems: Mapping[int, str]
     pairs: Tensor | None = None
-    notes: Sequence[str] = ()
 
 
 def _own_rows(data: Dataset, task: str) -> _Inputs:
@@ -87,15 +114,16 @@ def _own_rows(data: Dataset, task: str) -> _Inputs:
 
 
 def _pair_rows(data: Dataset, pairs: Sequence[tuple[Any, Any]]) -> _Inputs:
-    ends = locate_pairs(pairs, data)
+    position = {name: number for number, name in enumerate(node_ids(data))}
+    found = [position.get(parse_id(str(name)), -1) for pair in pairs for name in pair]
+    ends = torch.tensor(found, dtype=torch.long).view(-1, 2).T
     known = (ends >= 0).all(0)
     problems = {
         row: f"{pairs[row][end]!r} is not a node of {data.name}"
         for end, row in (ends < 0).nonzero().tolist()
     }
     ids = {name: [pair[end] for pair in pairs] for end, name in enumerate(("source", "target"))}
-    notes = [f"{len(problems)} pair(s) name an unknown node"] * bool(problems)
-    return _Inputs(ids, known.nonzero().flatten().tolist(), problems, ends[:, known], notes)
+    return _Inputs(ids, known.nonzero().flatten().tolist(), problems, ends[:, known])
 
 
 def _decoded(model: Network, data: Dataset, pairs: Tensor | None) -> Tensor:
@@ -105,15 +133,20 @@ def _decoded(model: Network, data: Dataset, pairs: Tensor | None) -> Tensor:
     return task_for(model.schema).decode(outputs.double())
 
 
-def _cells(values: Tensor, schema: Schema, task: str) -> tuple[list[str], list[list[Any]]]:
-    numbers = [[float(f"{value:.7g}") for value in row] for row in values.tolist()]
-    if task == "link":
-        return ["probability"], numbers
-    if schema.classes is None:
-        return list(schema.targets) or [f"y{i}" for i in range(values.size(1))], numbers
+def _columns(schema: Schema, task: str, hidden: int) -> list[str]:
+    if schema.classes is not None and task != "link":
+        return ["prediction", *(f"p({name})" for name in schema.classes)]
+    names = schema.targets or [f"y{number}" for number in range(schema.outputs or hidden)]
+    return ["probability"] if task == "link" else list(names)
+
+
+def _cells(values: Tensor, schema: Schema, task: str) -> list[list[Any]]:
+    digits = 15 if "y" in schema.offsets else 7
+    numbers = [[float(f"{value:.{digits}g}") for value in row] for row in values.tolist()]
+    if task == "link" or schema.classes is None:
+        return numbers
     likeliest = (schema.classes[code] for code in values.argmax(1).tolist())
-    columns = ["prediction", *(f"p({name})" for name in schema.classes)]
-    return columns, [[name, *row] for name, row in zip(likeliest, numbers, strict=True)]
+    return [[name, *row] for name, row in zip(likeliest, numbers, strict=True)]
 
 
 def _unseen(runs: Sequence[Network], data: Dataset) -> Iterator[str]:
@@ -122,7 +155,7 @@ def _unseen(runs: Sequence[Network], data: Dataset) -> Iterator[str]:
             continue
         named = data.schema.columns(level)
         known = zip(*(model.known_labels(level) for model in runs), strict=True)
-        columns = zip(getattr(data.schema, f"{level}_vocabularies"), known, strict=False)
+        columns = zip(data.schema.features(level)[1], known, strict=False)
         for number, (vocabulary, seen) in enumerate(columns):
             anywhere = set().union(*seen)
             found = (vocabulary[code] for code in codes[:, number].unique().tolist())

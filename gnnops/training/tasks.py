@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnnops.data import DataError, Dataset, Schema
+from gnnops.data.columns import spelling
+from gnnops.data.errors import listing
+from gnnops.data.schema import key_of
 from gnnops.training import metrics
 from gnnops.training.metrics import Metric
 
@@ -24,6 +27,7 @@ class Task(NamedTuple):
     sign: int  # 1 if a higher score is better, else -1
     decode: Callable[[Tensor], Tensor]  # outputs → probabilities or values
     by_loss: bool = False  # the validation loss chooses the epoch, and not the metric
+    positive: int | None = None  # the code of the one of two classes that is ranked
 
     def score(self, outputs: Tensor, y: Tensor) -> float:
         return self.metrics[self.metric](outputs, y)
@@ -42,14 +46,22 @@ class Task(NamedTuple):
                 "hold out more, or choose another metric"
             )
 
-    def in_units(self, units: Tensor) -> "Task":
-        """Counts each target in its own units, so that the largest does not decide for all."""
+    def with_loss(self, loss: Loss | None, units: Tensor | None = None) -> "Task":
+        """The user's, or else one with each target in its own units, so that none decides alone."""
+        if loss is not None or units is None:
+            return self._replace(loss=loss or self.loss)
+        own = self.loss
+        return self._replace(
+            loss=lambda out, y: own(out / units, y / units), by_loss=len(units) > 1
+        )
 
-        def loss(outputs: Tensor, y: Tensor) -> Tensor:
-            own = units.to(outputs.device)
-            return self.loss(outputs / own, y / own)
-
-        return self._replace(loss=loss, by_loss=len(units) > 1)
+    def of_class(self, y: Tensor, schema: Schema, positive: int | None) -> "Task":
+        """Ranks this one of two classes; by default the rarer in `y`, and of equals the second."""
+        if len(schema.classes or ()) != 2:
+            return self
+        code = int((y == 1).sum() <= (y == 0).sum()) if positive is None else positive
+        ranked = {name: metrics.against_the_rest(one, code) for name, one in _RANKING.items()}
+        return self._replace(metrics=self.metrics | ranked, positive=code)
 
     def by(self, metric: str | None) -> "Task":
         if metric not in (None, *self.metrics):
@@ -115,15 +127,40 @@ def targets_of(data: Dataset) -> Tensor:
     return y
 
 
-def task_of(data: Dataset, metric: str | None = None) -> Task:
-    """The task of learning the targets of `data`."""
-    y, task = targets_of(data), task_for(data.schema)
+def task_of(data: Dataset, metric: str | None = None, positive: Any = None) -> Task:
+    """The task of learning the targets of `data`. `positive` is a class."""
+    y, task, classes = targets_of(data), task_for(data.schema), data.schema.classes or ()
     if task is CLASSIFICATION:
         counts = y[y >= 0].bincount()
         if counts.count_nonzero() < 2:
             raise DataError(f"{data.name}: all are of one class, so there is nothing to learn")
-        if data.schema.outputs == 2 and counts.min() < _RARE * counts.sum():
+        if len(classes) == 2 and counts.min() < _RARE * counts.sum():
             task = task.by("roc-auc")
     elif len(bad := y.isinf().nonzero()):
         raise DataError(f"{data.name}: the target of graph {int(bad[0, 0])} is infinite")
-    return task.by(metric)
+    if positive is not None:
+        names = [spelling(one).lower() for one in classes]
+        if len(classes) != 2 or spelling(positive).lower() not in names:
+            found = listing(classes) or "none"
+            raise ValueError(f"positive names one of two classes, not {positive!r} of {found}")
+        positive = names.index(spelling(positive).lower())
+    own = data.metric if data.metric in task.metrics else None
+    return task.by(metric or own).of_class(y, data.schema, positive)
+
+
+def require_targets(data: Dataset, known: Schema, new_classes: bool = False) -> None:
+    """Raises unless a model of the schema `known` predicts the targets of `data`."""
+    own, advice = data.schema, "make a model for them with models.create(name, data)"
+    targets_of(data)
+    if own.classes and known.classes:
+        if not (new_classes or {*map(spelling, own.classes)} <= {*map(spelling, known.classes)}):
+            raise DataError(f"{data.name} has classes that the model was not made for; {advice}")
+        return
+    has, needs = (list(map(key_of, one.targets)) for one in (own, known))
+    alike = (own.target_kind, own.outputs) == (known.target_kind, known.outputs)
+    if not alike or (has and needs and has != needs):
+        found, wanted = (
+            f"{listing(one.targets) or 'y'} ({one.target_kind})" for one in (own, known)
+        )
+        advice = "load it with like=model.schema" if {*has} >= {*needs} > set() else advice
+        raise DataError(f"{data.name} has the targets {found}, but the model {wanted}; {advice}")

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from gnnops._backends import native
 from gnnops.data import Dataset, join, load
+from gnnops.data.pack import WEIGHT
 from gnnops.plans.graph import Graph
 from gnnops.structure.balls import digest
+from gnnops.structure.labels import one_hot_part
 
 Colours = NDArray[np.int64]
 
@@ -34,16 +36,15 @@ class Labelled(NamedTuple):
 
 
 def _numbered(data: Dataset, level: str, digests: bool) -> Colours:
-    rows, values = labels_of(data, level)
+    rows, values = labels_of(data, level, apart=digests)
     return (
         np.array([digest(_text(v).encode()) for v in values], np.int64)[rows] if digests else rows
     )
 
 
-def labels_of(data: Dataset, level: str) -> tuple[Colours, Sequence[Hashable]]:
-    """Without label columns, a label is which attributes are exactly 1: PyG's are one-hot."""
-    codes, attr = data.field(f"{level}_label"), data.field(f"{level}_attr")
-    if codes is not None:
+def labels_of(data: Dataset, level: str, apart: bool = False) -> tuple[Colours, Sequence[Hashable]]:
+    """Without label columns, the attributes that are only ever 0 or 1 are a one-hot label."""
+    if (codes := data.field(f"{level}_label")) is not None:
         vocabularies = getattr(data.schema, f"{level}_vocabularies")
         if len(vocabularies) == 1:
             return codes[:, 0].numpy(), vocabularies[0]
@@ -51,7 +52,8 @@ def labels_of(data: Dataset, level: str) -> tuple[Colours, Sequence[Hashable]]:
         return rows, [
             tuple(v[c] for v, c in zip(vocabularies, row, strict=True)) for row in examples
         ]
-    if attr is None:
+    attr = one_hot_part(data.whole, level, apart)
+    if attr is None or data.schema.features(level)[2] == WEIGHT:
         return np.zeros(int(data.sizes(level).sum()), np.int64), [None]
     rows, examples = _distinct_rows(attr == 1)
     return rows, [tuple(np.flatnonzero(row).tolist()) or None for row in examples]

@@ -58,6 +58,10 @@ def test_train_with_the_consistency_loss_and_random_features(capsys):
         ([*QUICK, "--references", "4"], "need a consistency weight"),
         ([*QUICK, "--random-features", "0"], "at least 1"),
         ([*QUICK, "--plot", "a.txt"], "must end in .png"),
+        ([*QUICK, "--model", "pna", "--towers", "0"], "towers must divide"),
+        ([*QUICK, "--model", "id-gnn-fast:conv=gcn:edge-features"], "read no edge features"),
+        ([*QUICK, "--model", "absent.module:Net"], "No module named 'absent'"),
+        ([*QUICK, "--out", f"{__file__}/runs"], f"{__file__}/runs: it cannot be written"),
         (["predict", "nowhere", "motifs"], "no model is saved there"),
         ([*QUICK, "--device", "cuda:99"], "no device cuda:99"),
     ],
@@ -89,6 +93,24 @@ def test_a_broken_install_says_what_is_wrong(tmp_path):
 
 def test_import_loads_no_heavy_library():
     heavy = {"sklearn", "torch_geometric", "triton", "networkx", "torch._dynamo"}
-    heavy |= {"rdkit", "safetensors", "matplotlib", "scipy", "igraph"}
+    heavy |= {"rdkit", "safetensors", "matplotlib", "scipy", "igraph", "pyarrow", "bs4"}
     code = f"import sys, gnnops.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_help_fits_two_screens_and_explains_every_option(capsys):
+    pages = []
+    for flag in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            main(["train", flag])
+        pages.append(capsys.readouterr().out)
+    assert len(pages[0].splitlines()) <= 50 and "--towers" not in pages[0]
+    assert re.search(r"--towers N +the number of slices", pages[1])
+    assert "an option of your model" not in pages[1]
+
+
+def test_compare_takes_the_target_that_it_asks_for(tmp_path, capsys):
+    (tmp_path / "m.csv").write_text("smiles,a,b\nCC,1.5,0\nCO,2.5,1\nCN,1,1\n")
+    arguments = ["compare", str(tmp_path / "m.csv"), "--methods=wl"]
+    assert main(arguments) == 1 and "--target" in capsys.readouterr().err
+    assert main([*arguments, "--target=b"]) == 0 and "100.00%" in capsys.readouterr().out

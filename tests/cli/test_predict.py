@@ -6,6 +6,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -119,7 +120,38 @@ def test_a_model_from_python_remembers_how_its_data_was_read(capsys):
     training.fit_nodes(model, data, training.random_split(data), epochs=2)
     training.save(model, "runs")
     assert main(["predict", "runs", "edges.csv", "--features=x.csv"]) == 0
-    assert capsys.readouterr().out == training.predictions(model, data).to_csv()
+    expected, model = capsys.readouterr().out, training.load("runs")
+    read = partial(gnnops.data.load_graph, "edges.csv", features="x.csv")
+    for same in (data, read(like=model.schema), read(directed=True)):
+        assert training.predictions(model, same).to_csv() == expected
+    with pytest.raises(ValueError, match=r"directed=True; load it with like="):
+        training.predictions(model, read())
+
+
+@pytest.mark.parametrize("options", [["--normalize", "--random-features=3"], ["--no-attributes"]])
+def test_python_and_the_command_give_the_same_rows(capsys, options):
+    write("edges.csv", *(f"{i},{(i + 1) % 20},{i}" for i in range(20)))
+    write("x.csv", "node,a,type", *(f"{i},{i},{i % 3}" for i in range(20)))
+    write("y.csv", *(f"{i},{i % 2}" for i in range(20)))
+    files = ["edges.csv", "--features=x.csv"]
+    arguments = ["--task=node", "--labels=y.csv", "--out=runs", "--epochs=2", "--seed=4"]
+    assert main(["train", *files, *arguments, *options, *SMALL]) == 0
+    rows, (model,) = predicted(capsys, *files)[0], training.load_all("runs")
+    for like in (model.schema, None):
+        data = gnnops.data.load_graph("edges.csv", features="x.csv", like=like)
+        assert list(csv.reader(io.StringIO(training.predictions(model, data).to_csv()))) == rows
+
+
+def test_a_row_that_the_model_cannot_take_fails_alone(capsys):
+    molecules("smiles,y", lambda i: i % 2)
+    data = gnnops.data.load("train.csv")
+    training.save(gnnops.models.create("delta-3-lgnn", data, layers=1), "runs")
+    write("new.csv", "smiles", "CCO", "C" * 999, "CCN", "C1")
+    (header, *rows), notes = predicted(capsys, "new.csv")
+    assert header[-1] == "error" and [bool(row[2]) for row in rows] == [True, False, True, False]
+    assert "the graph, with 999 nodes" in rows[1][-1] and "1 row(s) could not be scored" in notes
+    write("bad.csv", "smiles", "C1", "oops")
+    assert [row[-1][:6] for row in predicted(capsys, "bad.csv")[0][1:]] == ["line 2", "line 3"]
 
 
 def test_a_killed_command_resumes_and_predicts_in_new_processes(capsys):

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 from gnnops.data import DataError, join, load, load_graph
+from gnnops.data.conform import recoded
 from tests.data.helpers import targets_of
 
 
@@ -147,7 +148,7 @@ def test_objects_are_read_like_a_model():
     old = with_attributes(nx.Graph([(0, 1, {"label": "=", "edge_attr": 2})]), y="a", label="CO")
     like = load(old).schema
     data = load([with_attributes(nx.empty_graph(1), y=(1, 2), label="N", x=[3])], like=like)
-    whole = data.recoded(like).whole
+    whole = recoded(data, like).whole
     assert (whole.edge_label.shape, whole.edge_attr.shape) == ((0, 1), (0, 1))
     assert (whole.node_label.tolist(), whole.node_attr, whole.y) == ([[2]], None, None)
     with pytest.raises(DataError, match=r"needs 0 attribute.* and 1 label.* for each node"):

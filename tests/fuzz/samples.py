@@ -5,8 +5,9 @@ import io
 import re
 import zipfile
 
-from tests.data import test_formats, test_graph_tables, test_tu
+from tests.data.formats import test_formats, test_tu
 from tests.data.helpers import OGB
+from tests.data.tables import test_graph_tables
 
 SMILES = (
     "smiles,name,a,b,split,group\n"

@@ -13,6 +13,7 @@ import torch
 
 import gnnops
 from gnnops.data import TARGET_KINDS, DataError, load, load_graph, scaffolds
+from gnnops.data.conform import recoded
 from tests.fuzz import samples
 
 _INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 7, 2**31 - 1, 2**31, 2**32, 2**63 - 1]
@@ -86,7 +87,7 @@ def files(name, rng):
     except DataError as error:
         assert "\n" not in str(error)
         return False
-    check(data.recoded(like) if like else data)
+    check(recoded(data, like) if like else data)
     if name.startswith("smi"):
         assert len(scaffolds(data)) == len(data)
     return True

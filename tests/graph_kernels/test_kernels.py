@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import gnnops
 from gnnops import graph_kernels as kernels
-from gnnops.training import classical
+from gnnops.training.experiments import classical
 
 
 def molecules(count, alphabet="CCCNO", seed=0):
@@ -124,7 +124,7 @@ def test_consistency_checks():
     assert min(expected) < 1
 
 
-@pytest.mark.parametrize("name", classical.NAMES)
+@pytest.mark.parametrize("name", classical.MODELS)
 def test_nested_cross_validation(name):
     graphs = [make(n) for n in range(4, 19) for make in (nx.path_graph, nx.wheel_graph)]
     for number, graph in enumerate(graphs):
@@ -146,6 +146,6 @@ def test_the_test_fold_chooses_nothing(monkeypatch):
                 ),
             )
 
-    monkeypatch.setitem(classical._MODELS, "rigged", candidates)
+    monkeypatch.setitem(classical.MODELS, "rigged", candidates)
     result = classical.cross_validate("rigged", data, gnnops.training.kfold_splits(data, 3))
     assert [(fold.settings, fold.scores["accuracy"]) for fold in result] == [("inner", 0)] * 3

@@ -142,3 +142,34 @@ def test_exports(model, data):
     batch = whole(model.eval(), data)
     exported = torch.export.export(model, (batch,)).module()
     assert_close(seeded(exported, batch), seeded(model, batch))
+
+
+@pytest.mark.parametrize("name", gnnops.models.NAMES)
+def test_every_shared_option_has_an_effect(name):
+    changes = {"readout": "max", "edge_features": False, "virtual_node": True, "node_dropout": 0.5}
+    data, known = gnnops.data.load(labelled_graphs()), gnnops.models.defaults(name)
+    assert "node_dropout" in known and ("readout" in known or name in ("gmt", "gfl"))
+
+    def output(weights=None, **options):
+        model = gnnops.models.create(name, data, **SMALL, **options)
+        own = model.state_dict()
+        same = {
+            key: one
+            for key, one in (weights or {}).items()
+            if key in own and "edge_enc" not in key and "bond_enc" not in key
+        }
+        model.load_state_dict(
+            {k: v for k, v in same.items() if v.shape == own[k].shape}, strict=False
+        )
+        return seeded(model, data.whole), model.state_dict()
+
+    expected, weights = seeded(output)
+    assert seeded(output, weights)[0].equal(expected)
+    for option in changes.keys() & known.keys():
+        assert not seeded(lambda: output(weights, **{option: changes[option]}))[0].equal(expected)  # noqa: B023
+
+
+def test_preparing_changes_no_model(model, data):
+    before = copy.deepcopy(model.state_dict())
+    model.prepare(gnnops.data.load(labelled_graphs([9, 12], seed=3)))
+    assert_close(model.state_dict(), before, atol=0, rtol=0)

@@ -34,7 +34,7 @@ def test_inductor_gives_the_eager_result(device):
 
 def test_unknown_names_and_options():
     data = gnnops.data.load(labelled_graphs())
-    with pytest.raises(ValueError, match="unknown model 'gim'; the models are gin"):
+    with pytest.raises(ValueError, match=r"unknown model 'gim'; try .*gin"):
         gnnops.models.create("gim", data)
     with pytest.raises(ValueError, match="gin has no option 'width'; it has hidden"):
         gnnops.models.create("gin", data, width=3)

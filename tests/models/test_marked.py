@@ -1,7 +1,5 @@
 """Marking, dropping and identity-aware networks, and GIN with identifiers."""
 
-import math
-
 import networkx as nx
 import pytest
 import torch
@@ -177,7 +175,7 @@ def test_m1_learns_to_count_triangles_where_gin_cannot():
 def test_too_many_runs_are_refused_with_their_count():
     data = gnnops.data.load([nx.path_graph(5), nx.path_graph(200)])
     model = gnnops.models.create("m1", data, k=4)
-    message = f"would need .* {sum(math.comb(200, j) for j in range(5)):,} runs.*sample"
+    message = r"13,203,690,[0-9]{3} rows, would need .*sample"  # 200 nodes in 66,018,451 runs
     with pytest.raises(MemoryError, match=f"graph 1, with 200 nodes.*{message}"):
         model.prepare(data)
     with pytest.raises(MemoryError, match=message):

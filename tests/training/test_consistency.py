@@ -18,10 +18,9 @@ def test_every_network_gives_its_layers(name, options):
     out, layers = model.forward_layers(data.whole)
     torch.manual_seed(1)
     assert_close(out, model(data.whole))
-    assert len(layers) == len(model.stack()) >= 3 and {len(x) for x in layers} == {len(data)}
+    assert len(layers) >= 3 and {len(x) for x in layers} == {len(data)}
     consistency_loss(layers).backward()
     assert model.node_encoder.weight.grad.any()
-    assert not any(layer._forward_pre_hooks for layer in model.stack())
     if name != "drop-gnn":  # which samples
         other = gnnops.data.load(list(map(renumbered, labelled_graphs())))
         assert_close(training.embed_layers(model, other, 2), training.embed_layers(model, data))

@@ -10,7 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from gnnops.cli import main
-from gnnops.training.dealing import deal
+from gnnops.training.splits import deal
 from tests.training.processes import CASES, trained
 
 
@@ -66,4 +66,4 @@ def test_a_fault_in_one_process_stops_all_before_they_mix_runs(tmp_path):
     options = ["--model=gin,gin:lr=0.01", "--folds=2", "--epochs=1", "--hidden=4", "--layers=1"]
     with pytest.raises(AssertionError):
         torchrun("gnnops", "train", "csl", *options, "--device=cpu", "--out", tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["gin"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["gin"]

@@ -2,6 +2,7 @@ import gzip
 import json
 
 import networkx as nx
+import pandas as pd
 import pytest
 import torch
 import torch_geometric as pyg
@@ -185,3 +186,63 @@ def test_the_command(tmp_path, capsys):
     ):
         assert main(["train", *arguments]) == 1
         assert message in capsys.readouterr().err
+
+
+def listed_pairs(**columns):
+    """Links within two halves of 20 nodes, and listed non-links between them."""
+    rows = [(u, v, int(u // 10 == v // 10)) for u in range(20) for v in range(u) if (u + v) % 3]
+    frame = pd.DataFrame(rows, columns=["source", "target", "label"])
+    return frame.assign(**{name: [make(i) for i in frame.index] for name, make in columns.items()})
+
+
+def test_rows_that_are_no_links_are_the_negatives_of_a_given_split(tmp_path):
+    frame = listed_pairs(split=lambda i: ["train", "train", "val", "test"][i % 4])
+    frame.to_csv(tmp_path / "pairs.csv", index=False)
+
+    def pairs(part, label):
+        rows = frame[(frame["split"] == part) & (frame["label"] == label)]
+        return unordered(torch.tensor(rows[["source", "target"]].to_numpy().T))
+
+    data = load_graph(tmp_path / "pairs.csv")
+    split = training.link_split(data)
+    wanted = [("train", 1), ("val", 1), ("test", 1), ("val", 0), ("test", 0)]
+    assert list(map(unordered, split[1:])) == [pairs(*one) for one in wanted]
+    assert unordered(split.messages.whole.edge_index) == pairs("train", 1)
+    assert unordered(split.messages.non_links) == pairs("train", 0)
+    assert split.messages.schema.edge_columns == ()
+    found = training.compare("gcn", data, task="link", epochs=40, folder=tmp_path / "runs")
+    assert (found.protocol, found.baseline.mean) == ("given split", 0.5) and found.best.mean > 0.8
+
+    (model,) = training.load_all(tmp_path / "runs")
+    links = frame[frame["label"] == 1][["source", "target"]]
+    tables = (
+        training.predictions(model, one, [(0, 1), (0, 19)]).rows
+        for one in (
+            data,
+            load_graph(frame, like=model.schema),
+            load_graph(links, like=model.schema),
+        )
+    )
+    assert len(set(map(str, tables))) == 1
+    with pytest.raises(DataError, match="row 128: line 1 lists the same pair with the other label"):
+        load_graph(pd.concat([frame, frame[:1].assign(label=0)]))
+
+
+def test_groups_of_links_stay_whole():
+    frame = listed_pairs(group=lambda i: i % 25)
+    groups = {frozenset(row[:2]): row[3] for row in frame.to_numpy().tolist()}
+    split = training.link_split(load_graph(frame))
+    parts = (split.train, split.messages.non_links), split[2::2], split[3::2]
+    assert sum(len({groups[p] for own in part for p in unordered(own)}) for part in parts) == 25
+
+
+@pytest.mark.parametrize("targets", [None, []])
+def test_a_label_of_the_nodes_is_a_feature_for_links(targets):
+    nodes = pd.DataFrame({"node": range(20), "label": ["yes"] * 10 + ["no"] * 10})
+    tables = {"nodes": nodes, "edges": listed_pairs()}
+    messages = training.link_split(load_graph(tables, targets=targets)).messages
+    assert messages.schema.columns("node") == ((), ("label",))
+    model = gnnops.models.create("gcn", messages)
+    again = model.prepare(load_graph(tables, like=model.schema))
+    assert again.whole.node_label.equal(messages.whole.node_label)
+    assert len(again.whole.node_label.unique()) == 2

@@ -1,4 +1,5 @@
 import networkx as nx
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -50,7 +51,7 @@ def test_scaffolds_go_to_one_part_and_the_rarest_are_held_out(tmp_path):
     data = gnnops.data.load(tmp_path / "m.csv")
     assert [ids.tolist() for ids in scaffold_split(data)] == [list(range(16)), [16, 17], [18, 19]]
     tests = [split.test.tolist() for split in make_splits(data, "scaffold", 3)]
-    assert tests == [list(range(10)), list(range(10, 16)), list(range(16, 20))]
+    assert tests == [list(range(10)), [*range(10, 16), 18], [16, 17, 19]]  # 18 validates the last
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,46 @@ def test_a_given_test_part_stays_when_validation_is_drawn(shares):
 def test_folds_validate_on_other_graphs():
     held = torch.cat([split.validation for split in kfold_splits(with_classes(100, 100))])
     assert len(held.unique()) > 0.55 * len(held)  # independent draws give 0.68
+
+
+def molecule_table(smiles):
+    return gnnops.data.load(
+        pd.DataFrame({"smiles": smiles, "y": [i % 2 for i in range(len(smiles))]})
+    )
+
+
+@pytest.mark.parametrize("kind", ["random", "scaffold", "random-scaffold"])
+@pytest.mark.parametrize("folds", [None, 3])
+def test_equal_molecules_stay_in_one_part(kind, folds):
+    spellings = "OCC1{}1", "C1(CO){}1", "[OH][CH2:4][CH]1{}1", "[H]OC([H])([H])C1([H]){}1"
+    data = molecule_table([one.format("C" * n) for n in range(2, 22) for one in spellings])
+    for split in make_splits(data, kind, folds, seed=1):
+        assert sum(len((ids // 4).unique()) for ids in split) == 20
+
+
+@pytest.mark.parametrize("folds", [None, 3, 10])
+def test_uneven_scaffolds_validate_on_a_tenth(folds):
+    chains = ["C" * n + tip for n in range(1, 51) for tip in "NOS"]
+    benzenes = ["C" * n + "c1ccccc1" for n in range(70)]
+    rings = [f"{'C' * k}C1{'C' * n}1" for n in range(2, 42) for k in range(1 + n % 3)]
+    data = molecule_table(chains + benzenes + rings)
+    splits = make_splits(data, "random-scaffold", folds, seed=2)
+    for train, validation, _ in splits:
+        assert len(validation) / (len(train) + len(validation)) == pytest.approx(0.1, abs=0.015)
+    again, other = (make_splits(data, "random-scaffold", folds, seed=seed) for seed in (2, 3))
+    assert splits[0].validation.equal(again[0].validation)
+    assert splits[0].validation.tolist() != other[0].validation.tolist()
+    if folds == 3:
+        report = str(gnnops.training.compare("gin", data, split="scaffold", folds=3, epochs=1))
+        assert "of each fold: " in report and "/150, " in report
+
+
+def test_the_groups_of_nodes_stay_whole():
+    nodes = pd.DataFrame({"node": range(100), "class": [0, 1] * 50, "group": list(range(20)) * 5})
+    edges = pd.DataFrame({"source": range(99), "target": range(1, 100)})
+    for data in (
+        gnnops.data.load_graph(edges, labels=nodes),
+        gnnops.data.load_graph({"nodes": nodes, "edges": edges}),
+    ):
+        for split in (random_split(data), *kfold_splits(data, 3)):
+            assert sum(len((ids % 20).unique()) for ids in split) == 20

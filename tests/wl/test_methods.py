@@ -180,3 +180,9 @@ def test_unknown_method():
 def test_bad_rounds(rounds):
     with pytest.raises(ValueError, match="rounds must be an integer"):
         wl.classes(PLAIN, rounds=rounds)
+
+
+@pytest.mark.parametrize("key", ["weight", "edge_attr"])
+def test_a_continuous_attribute_that_is_once_1_is_no_label(key):
+    paths = [nx.Graph([(0, 1, {key: value}), (1, 2, {key: 2})]) for value in (1.0, 1.01, 7.5)]
+    assert wl.classes(paths) == partition(wl.graph_hashes(paths)) == [0, 0, 0]

@@ -1,0 +1,177 @@
+"""The runs of one model in a comparison."""
+
+import dataclasses
+import re
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gnnops._progress import is_watched, progress
+from gnnops.data import Dataset
+from gnnops.models import Network
+from gnnops.nn import layer_correlation
+from gnnops.training.distributed import from_leader
+from gnnops.training.experiments import classical
+from gnnops.training.experiments.entries import LOOP, Entry
+from gnnops.training.experiments.protocol import Protocol
+from gnnops.training.experiments.report import Run
+from gnnops.training.experiments.slots import Slot
+from gnnops.training.graphs import check_consistency, embed_layers, fit
+from gnnops.training.links import fit_links
+from gnnops.training.loop import Loop
+from gnnops.training.memory import Peak
+from gnnops.training.nodes import fit_nodes
+from gnnops.training.randomness import seeded
+from gnnops.training.store import files, models
+from gnnops.training.store.checkpoints import Epoch
+from gnnops.training.store.values import described, fingerprint
+
+_CORRELATED = 512  # the test graphs behind the layers' correlation, which is quadratic in them
+
+
+@dataclasses.dataclass
+class Study:
+    entry: Entry
+    protocol: Protocol
+    device: torch.device
+    root: Path | None
+    progress: Callable[[str], None] | bool
+    correlated: bool  # whether to find the correlation between layers
+    _structure: Dataset | None = None  # the data with the structure that the runs share
+
+    def check(self) -> list[str]:
+        """Raises now what would otherwise be found after other models have trained for hours.
+
+        Returns its notes.
+        """
+        entry, data, notes = self.entry, self.protocol.data, []
+        slots = [slot for repeat in self._repeats for slot in repeat]
+        if entry.record is None:
+            classical.checked_task(entry.name, data, self.protocol.task)
+        else:
+            model = self._create(slots[0])
+            Loop(**entry.among(LOOP))
+            if any(hasattr(one, "param_groups") for one in entry.settings.values()):
+                raise ValueError("each run needs a new optimizer, so give its class or a function")
+            if consistency := entry.among(["consistency", "references", "first_to_last"]):
+                check_consistency(model, data, **consistency)
+            if self.root is not None:
+                files.require_safetensors()
+                models.configuration(model)
+            unread = any(model.schema.features("edge")[:2]) and not model.reads("edge")
+            if (
+                unread
+                and entry.record.is_built_in
+                and entry.options.get("edge_features") is not False
+            ):
+                notes.append(f"{entry.label} does not read the edges' features")
+        from_leader(lambda: [slot.finished() for slot in slots])
+        return notes
+
+    def runs(self) -> Iterator[Run]:
+        for slots in self._repeats:
+            if self.entry.record is not None:
+                yield from (from_leader(slot.finished) or self._train(slot) for slot in slots)
+            else:
+                stored = [run for slot in slots if (run := slot.finished())]
+                yield from stored if len(stored) == len(slots) else self._classify(slots)
+        self._structure = None
+
+    @cached_property
+    def _repeats(self) -> list[list[Slot]]:
+        """For each seed, a slot for each split."""
+        entry, protocol, found = self.entry, self.protocol, list[list[Slot]]()
+        shared: dict[str, Any] = {
+            "model": entry.name,
+            "task": protocol.level,
+            "metric": protocol.task.metric,
+        }
+        shared |= {key: described(one) for key, one in (entry.options | entry.settings).items()}
+        shared |= {"compile": None, "rules": protocol.rules}
+        if protocol.task.metric == "ap" and protocol.task.positive == 0:
+            shared["positive"] = "the first class"
+        if entry.record is not None and not entry.record.is_built_in:
+            shared["code"] = described(entry.record.build)
+        for seed in protocol.seeds:
+            splits, slots = protocol.splits(seed, entry.settings.get("disjoint", 0.0)), []
+            for number, split in enumerate(splits, len(found) * len(splits) + 1):
+                folder, identity = None, shared | {"seed": (own := protocol.seeds[0] + number - 1)}
+                if self.root is not None:
+                    folder = (
+                        self.root / re.sub(r"^\.|[^\w+=.-]", "_", entry.label) / f"run-{number}"
+                    )
+                    identity |= {"data": protocol.digest, "splits": fingerprint(split[-3:])}
+                count = len(splits) * len(protocol.seeds)
+                slots.append(Slot(number, count, split, own, folder, identity, entry.at_default))
+            found.append(slots)
+        return found
+
+    def _create(self, slot: Slot) -> Network:
+        data = slot.split.messages if self.protocol.level == "link" else self.protocol.data
+        assert self.entry.record is not None
+        with seeded(slot.seed):
+            return self.entry.record.create(data.schema, **self.entry.options)
+
+    def _train(self, slot: Slot) -> Run:
+        entry, protocol = self.entry, self.protocol
+        title, metric = f"{entry.label}, run {slot.number} of {slot.runs}", protocol.task.metric
+        slot.record(None)
+
+        def show(epoch: Epoch) -> None:
+            if callable(self.progress):
+                self.progress(
+                    f"{title}: epoch {epoch.number}/{entry.settings['epochs']}, "
+                    f"loss {epoch.loss:#.4g}, validation {metric} {epoch.validation:#.4g}"
+                )
+
+        settings = {key: value for key, value in entry.settings.items() if key != "disjoint"}
+        settings |= {"seed": slot.seed, "metric": metric, "positive": protocol.positive}
+        settings |= {"checkpoint": slot.folder and slot.folder / "checkpoint", "on_epoch": show}
+        settings["progress"] = self.progress is True and title
+        with Peak(self.device) as peak:
+            model, start = self._create(slot).to(self.device), time.perf_counter()
+            data = protocol.data
+            if protocol.level != "link" and any(part.level for part in model.structure):
+                data = self._structure = model.prepare(self._structure or data)
+            spent = time.perf_counter() - start
+            if protocol.level == "link":
+                result = fit_links(model, slot.split, **settings)
+            else:
+                train = fit if protocol.level == "graph" else fit_nodes
+                result = train(model, data, slot.split, **settings)
+        details: dict[str, Any] = {"seed": slot.seed, "best_epoch": result.best_epoch}
+        if protocol.level == "graph" and self.correlated:
+            with seeded(slot.seed, self.device):
+                layers = embed_layers(model, data[slot.split.test[:_CORRELATED]])
+            details |= {"correlation": layer_correlation(layers)} if layers[1:] else {}
+        details["history"] = list(map(dataclasses.asdict, result.history))
+        cost = result.seconds + spent, peak.bytes, sum(one.numel() for one in model.parameters())
+        slot.record(
+            run := Run(result.validation, result.test, result.scores, *cost, details), model
+        )
+        return run
+
+    def _classify(self, slots: list[Slot]) -> list[Run]:
+        """The folds share their Gram matrices, so they run together and share the time equally."""
+        import_module("gnnops.graph_kernels")  # which must not count as its time and memory
+        label, task, start = self.entry.label, self.protocol.task, time.perf_counter()
+        bar = progress(None, label, "settings", shown=self.progress is True and is_watched())
+
+        def show(settings: dict[str, Any]) -> None:
+            self.progress(f"{label}: tried {settings}") if callable(self.progress) else bar.update()
+
+        with bar, Peak(torch.device("cpu")) as peak:
+            splits = [slot.split for slot in slots]
+            folds = classical.cross_validate(
+                self.entry.name, self.protocol.data, splits, task, show
+            )
+        cost, runs = ((time.perf_counter() - start) / len(slots), peak.bytes), []
+        for slot, (settings, validation, scores) in zip(slots, folds, strict=True):
+            runs.append(Run(validation, scores[task.metric], scores, *cost, None, settings))
+            slot.record(runs[-1])
+        return runs

@@ -1,0 +1,170 @@
+"""Training and predicting on sets of graphs."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnops.data import Batch, Dataset, Loader
+from gnnops.models import Network
+from gnnops.nn import consistency_loss
+from gnnops.nn.calibration import calibrating
+from gnnops.training.distributed import gathered, own_share
+from gnnops.training.loop import Loop, Problem, Result, Steps
+from gnnops.training.splits import Split, checked
+from gnnops.training.store.checkpoints import identify
+from gnnops.training.tasks import require_targets, targets_of, task_for, task_of
+
+_EVALUATION_BATCH = 128
+
+
+def fit(
+    model: Network,
+    data: Dataset,
+    split: Split,
+    *,
+    batch_size: int = 32,
+    max_cost: int | None = None,
+    consistency: float = 0.0,
+    references: int | None = None,
+    first_to_last: bool = False,
+    **options: Any,
+) -> Result:
+    """Trains on the model's device, by default with AdamW. `Loop` lists the further `options`.
+
+    The model is left in eval mode with the weights of the best epoch on validation; a tie goes to
+    the lower loss. The test graphs are scored once, after that choice. In a process group, all
+    processes must call it, and they share each batch.
+
+    Args:
+        batch_size: the most graphs in a batch, over all processes.
+        max_cost: the most nodes, tuples or other rows in a batch; by default, the model's.
+        consistency: the weight of the consistency loss.
+        references: the graphs that this loss draws from a batch; by default, all.
+        first_to_last: this loss compares only the first layer and the last.
+    """
+    loop, split = Loop(**options), checked(split, len(data))
+    task_of(data, loop.metric, loop.positive)
+    require_targets(data, model.schema)
+    model.task, train = "graph", split.train
+    model.adapt_to(data[train])
+    prepared = model.prepare(data)
+    check_consistency(model, prepared, consistency, references, first_to_last)
+    task = task_of(prepared, loop.metric, loop.positive).with_loss(loop.loss, model.output_units)
+    if max_cost is not None:
+        prepared = prepared.with_costs(prepared.costs, max_cost)
+    y, costs = targets_of(prepared), prepared.costs
+    order = Loader(prepared[train], batch_size, shuffle=True)
+
+    def loss_of(forward: Callable[..., Any], batch: Batch, ids: Tensor, share: Tensor) -> Tensor:
+        found = forward(batch)
+        parts = [found[0], *found[1]] if consistency else [found]
+        out, *layers = (gathered(rows, share, len(ids)) for rows in parts)
+        loss = task.loss(out, y[ids].to(out.device))
+        if not consistency:
+            return loss
+        layers[0] = layers[0].detach()  # spares backward a gradient that is all zeros
+        return loss + consistency * consistency_loss(
+            layers, references, first_to_last=first_to_last
+        )
+
+    def steps(forward: Callable[..., Any], generator: torch.Generator) -> Steps:
+        order.generator = generator
+        for positions in order.draw():
+            share = own_share(costs[ids := train[positions]])
+            batch = prepared.batch(ids[share]).to(model.device)
+            if "random_features" in prepared.reading:  # fixed ones would be learned by heart
+                batch.node_attr = torch.randn_like(batch.x)
+            yield partial(loss_of, forward, batch, ids, share), len(ids)
+
+    @cache
+    def held_out(part: str) -> tuple[Tensor, Tensor, Dataset]:
+        share = own_share(costs[ids := getattr(split, part)])
+        return ids, share, prepared[ids[share]]
+
+    def outputs(part: str) -> tuple[Tensor, Tensor]:
+        ids, share, own = held_out(part)
+        found = _outputs(model, own, max(batch_size, _EVALUATION_BATCH))
+        return gathered(found, share, len(ids)).cpu(), y[ids]
+
+    def identity() -> dict[str, Any]:
+        own = {"batch_size": batch_size, "max_cost": max_cost}
+        return (
+            identify(data, split) | own | {"consistency": [consistency, references, first_to_last]}
+        )
+
+    method = model.forward_layers if consistency else model.__call__
+    sample = _sample(model, order.data, own_share)
+    return loop.run(model, Problem(task, method, steps, outputs, identity, sample, len(train)))
+
+
+def _sample(
+    model: Network, prepared: Dataset, share: Callable[[Tensor], Any]
+) -> Callable[[], None]:
+    """A pass over the same eighth of the graphs, though at least 128 and at most 512."""
+    order = torch.randperm(len(prepared), generator=torch.Generator().manual_seed(0))
+    chosen = prepared[order[: min(max(len(order) // 8, 128), 512)]]
+
+    def run() -> None:
+        for ids in Loader(chosen, _EVALUATION_BATCH).draw():
+            model(chosen.batch(ids[share(chosen.costs[ids])]).to(model.device))
+
+    return run
+
+
+def calibrate(model: Network, data: Dataset) -> None:
+    """Measures the statistics of the model's batch norms on a sample of its training graphs, as
+    `fit` does before each validation. Puts the model in eval mode."""
+    with calibrating(model):
+        _sample(model, model.prepare(data), lambda _: slice(None))()
+
+
+def check_consistency(
+    model: Network, data: Dataset, consistency: float, references: int | None, first_to_last: bool
+) -> None:
+    if not 0 <= consistency < math.inf:
+        raise ValueError(f"consistency must be a weight of 0 or more, not {consistency}")
+    if not consistency and (references is not None or first_to_last):
+        raise ValueError("references and first_to_last need a consistency weight above 0")
+    if consistency and len(embed_layers(model, data[data.sizes().argmin()[None]])) < 2:
+        raise ValueError(
+            "consistency compares layers, so the model needs at least two, and must call "
+            "self.hand_over(batch, x) between them"
+        )
+
+
+def predict(model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH) -> Tensor:
+    """The outputs for all graphs, in order, on the CPU. Puts the model in eval mode."""
+    found, offsets = _outputs(model, model.prepare(data), batch_size).cpu(), model.schema.offsets
+    return found + torch.tensor(offsets["y"], dtype=torch.float64) if "y" in offsets else found
+
+
+def evaluate(
+    model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH, metric: str | None = None
+) -> float:
+    """The score, by default in the metric that chose the model's epoch."""
+    require_targets(data, model.schema, new_classes=True)
+    prepared, task = model.prepare(data), task_for(model.schema).by(metric or model.metric)
+    y = targets_of(prepared)
+    task = task.of_class(y, model.schema, model.positive)
+    return task.score(_outputs(model, prepared, batch_size).cpu(), y)
+
+
+@torch.no_grad()
+def embed_layers(
+    model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH
+) -> list[Tensor]:
+    """All graphs' vectors after each layer, on the CPU. Puts the model in eval mode."""
+    loader = Loader(model.prepare(data), batch_size)
+    found = [model.eval().forward_layers(batch.to(model.device))[1] for batch in loader]
+    return [torch.cat(layer).cpu() for layer in zip(*found, strict=True)]
+
+
+@torch.no_grad()
+def _outputs(model: Network, prepared: Dataset, batch_size: int) -> Tensor:
+    model.eval()
+    batches = Loader(prepared, batch_size) if len(prepared) else [prepared.batch(torch.arange(0))]
+    return torch.cat([model(batch.to(model.device)) for batch in batches])

@@ -1,0 +1,112 @@
+"""Records in JSON with tensors beside them, which a crash leaves as they were or complete."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from gnnops._extras import require
+from gnnops._writing import write_file
+
+VERSION = 2
+_TENSOR_FILE = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
+_KEYS = {
+    "model": ("weights", "model", "task", "metric", "options", "schema"),
+    "checkpoint": ("weights", "identity", "seconds", "scaler", "history"),
+    "run": ("identity", "result"),
+}
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """JSON has no NaN, so an undefined score is null."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
+
+
+def require_safetensors() -> Any:
+    return require("safetensors.torch", "save")
+
+
+def write(
+    path: Path, kind: str, record: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None
+) -> None:
+    """Tensors go first, to a file named by its digest, so renaming the JSON switches both."""
+    old = read(path, kind).get("weights") if path.exists() else None
+    header: dict[str, Any] = {"format": f"gnnops {kind}", "version": VERSION}
+    if tensors is not None:
+        copies = {
+            key: one.detach().to("cpu", copy=True).contiguous() for key, one in tensors.items()
+        }
+        content = require_safetensors().save(copies)
+        header["weights"] = f"weights-{_digest(content)}.safetensors"
+        write_file(path.with_name(header["weights"]), content)
+    write_file(path, as_json(header | dict(record), 1).encode())
+    if old not in (None, header.get("weights")):
+        path.with_name(old).unlink(missing_ok=True)
+
+
+def read(path: Path, kind: str) -> dict[str, Any]:
+    """The record, in the current format whichever it was written in."""
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path}: it is cut off, or is no JSON ({error})") from None
+    if not isinstance(record, dict) or record.get("format") != f"gnnops {kind}":
+        raise ValueError(f"{path}: it is not a gnnops {kind}")
+    if record.get("version") not in range(1, VERSION + 1):
+        cause = f"format version {record.get('version')}, and this gnnops reads up to {VERSION}"
+        raise ValueError(f"{path}: it has {cause}; upgrade gnnops")
+    for key in _KEYS[kind]:
+        if key not in record or (key == "identity" and not isinstance(record[key], dict)):
+            raise ValueError(f"{path}: it is damaged, as it lacks {key!r}")
+    if "weights" in record and not _TENSOR_FILE.fullmatch(str(record["weights"])):
+        raise ValueError(f"{path}: {record['weights']!r} is not the name of a weights file")
+    try:
+        return _from_format_1(record) if record["version"] == 1 else record
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"{path}: it is damaged ({error!r})") from None
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    options = record["identity" if "identity" in record else "options"]
+    if "patterns" in options:
+        options["templates"] = options.pop("patterns")
+    options |= {key: None for key in ("runs", "probability") if options.get(key) == 0}
+    if "conv" in options and options.get("edge_features"):
+        options["edge_features"] = None
+    if record["format"] == "gnnops run":
+        options |= {"rules": 1}
+    elif record["format"] == "gnnops model":
+        record["schema"]["reading"] = {"dict": list(map(list, record["reading"].items()))}
+        record["positive"] = 1
+    return record
+
+
+def read_tensors(path: Path, record: Mapping[str, Any]) -> dict[str, Tensor]:
+    file = path.with_name(record["weights"])
+    content = file.read_bytes()
+    if _digest(content) not in file.name:
+        raise ValueError(f"{file}: it is cut off or changed, as its digest is not that in its name")
+    return require_safetensors().load(content)
+
+
+def require_same(
+    path: Path, stored: Mapping[str, Any], identity: Mapping[str, Any], at_default: Collection[str]
+) -> None:
+    """Raises unless the stored run has this identity. It may predate the options `at_default`."""
+    wanted = json.loads(as_json(dict(identity)))
+    for key in wanted | dict(stored):
+        if (then := stored.get(key)) != (now := wanted.get(key)) and (
+            key in stored or key not in at_default
+        ):
+            what = (
+                f"other {key}" if key in ("data", "splits", "code") else f"{key} {then}, not {now}"
+            )
+            raise ValueError(f"{path.parent}: it holds a run with {what}; choose another folder")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
