@@ -30,7 +30,7 @@ def decode(where: str, content: bytes) -> str:
     text = UnicodeDammit(content, user_encodings=kinds).unicode_markup if content else ""
     if text is None or "\0" in text:
         raise DataError(f"{where}: it is not text; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_file(path: Path) -> bytes:

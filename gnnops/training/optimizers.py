@@ -12,7 +12,7 @@ from gnnops._compat import adam_step
 
 
 class Adam:
-    """One call of PyTorch's fused kernel; with `decoupled`, AdamW. `python -m benchmarks optimizer`
+    """One call of PyTorch's fused kernel; with `decoupled`, AdamW. `python -m benchmarks.optimizer`
     times it beside `torch.optim`, which also imports the compiler.
     """
 

@@ -53,7 +53,7 @@ def parse_id(text: str) -> int | str:
 
 
 def is_whole(text: str) -> bool:
-    return text.isdecimal() or isinstance(parse_id(text), int)
+    return (text.isascii() and text.isdecimal()) or isinstance(parse_id(text), int)
 
 
 def is_numeric(column: Column) -> bool:

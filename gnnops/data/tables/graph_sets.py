@@ -1,6 +1,7 @@
 """A set of graphs from tables of its nodes, edges and graphs."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -111,12 +112,16 @@ def _link(
     order = np.argsort(keys, kind="stable")
     for row in order[1:][np.diff(keys := keys[order]) == 0]:
         nodes.report(row, f"node {nodes.columns[own['node'][0]][row].as_py()!r} is listed twice")
-    ends = []
-    for column in joining["source"][:1] + joining["target"][:1]:
+
+    def rows_of(column: str) -> Integers:
         wanted = locate(edges.ids(column), ids) + scope * (len(ids) + 1)
         place = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        ends.append(np.where(keys[place] == wanted, order[place], -1))
-        edges.refuse(column, ends[-1] < 0, f"which is not a node of it, as {ids[0]} may be")
+        return np.where(keys[place] == wanted, order[place], -1)
+
+    with ThreadPoolExecutor(2) as pool:
+        ends = list(pool.map(rows_of, columns := joining["source"][:1] + joining["target"][:1]))
+    for column, rows in zip(columns, ends, strict=True):
+        edges.refuse(column, rows < 0, f"which is not a node of it (their ids are like {ids[0]})")
     if joining["graph"]:
         return np.stack(ends), scope
     sources, targets = (np.append(graph_of, -1)[rows] for rows in ends)

@@ -1,5 +1,6 @@
 """One graph from tables of its nodes and edges, or from an edge list with its companions."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -46,6 +47,11 @@ def read_one_graph(name: str, tables: Mapping[str, Table], request: Request) -> 
         nodes = _sorted(pa.concat_arrays(alike(named, *ids.values())).unique())
         columns = [(edges, end_names[0]), (edges, end_names[1])]
         _check_lists(columns + [(tables[kind], roles[kind]["node"][0]) for kind in ids], nodes)
+    if not len(nodes):
+        raise DataError(f"{edges.where}: there are no rows below the header")
+    texts = nodes.to_pylist() if nodes.type != pa.int64() else []
+    if twins := len(texts) - len({unicodedata.normalize("NFKC", one).lower() for one in texts}):
+        notes.append(f"{twins:,} node id(s) differ from another only in letter case or encoding")
     for kind, own in ids.items():
         _require_meeting(tables[kind], own, edges, named)
     index = np.stack([locate(column, nodes) for column in ends])

@@ -1,8 +1,9 @@
 """Where files, spreadsheets and frames meet: Arrow columns of text, which are typed on demand."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,9 @@ class Table:
     @staticmethod
     def of(where: str, names: Iterable[Any], columns: Iterable[Any], lines: Any = None) -> "Table":
         """From Arrow arrays of any type, or lists."""
-        names = [str(name).strip() or f"Unnamed: {number}" for number, name in enumerate(names)]
-        if len(set(keys := list(map(key_of, names)))) < len(keys):
-            raise DataError(f"{where}: two columns are named {max(keys, key=keys.count)}")
-        texts = list(map(_as_text, columns))
-        rows = np.arange(1, len(texts[0]) + 1 if texts else 1)
-        table = Table(where, dict(zip(names, texts, strict=True)), rows if lines is None else lines)
-        return replace(table, unit="row") if lines is None else table
+        texts = named(where, names, map(_as_text, columns))
+        rows = np.arange(1, 1 + max(map(len, texts.values()), default=0))
+        return Table(where, texts, rows, "row") if lines is None else Table(where, texts, lines)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -97,10 +94,8 @@ class Table:
 
     def plain_numbers(self, name: str) -> NDArray[np.float64] | None:
         """The column, if Arrow finds a finite number in every cell."""
-        with suppress(pa.ArrowInvalid):
-            numbers = np.asarray(self.columns[name].cast(pa.float64()))
-            return numbers if (abs(numbers) <= FLOAT32_MAX).all() else None
-        return None
+        numbers = _cast(self.columns[name], pa.float64())
+        return None if numbers is None or not (abs(numbers) <= FLOAT32_MAX).all() else numbers
 
     def attribute(self, name: str) -> NDArray[np.float64]:
         """Numbers, of which every row must have one."""
@@ -113,9 +108,13 @@ class Table:
     def ids(self, name: str, required: bool = True) -> Any:
         """An Arrow array of int64 or of text, in which "7.0" is 7, and a gap is null."""
         texts = self.columns[name]
-        with suppress(pa.ArrowInvalid):
-            if (numbers := texts.cast(pa.int64())).cast(texts.type).equals(texts):
-                return numbers
+        if (numbers := _cast(texts, pa.int64())) is not None and numbers.min(initial=0) >= 0:
+            zeros = pc.binary_length(texts.filter(pc.starts_with(texts, "0")))
+            if (np.asarray(zeros) == 1).all():  # else "007" would be 7
+                return pa.array(numbers)
+        initials = pc.binary_slice(texts.view(pa.large_binary()), 0, 1).view(texts.type)
+        if pc.all(pc.ascii_is_alpha(initials)).as_py() and texts[0].as_py() not in cells.MISSING:
+            return texts  # all are names
         column = self.texts(name).map(lambda text: str(cells.parse_id(text)))
         whole = all(cells.is_whole(text) or text in cells.MISSING for text in column.values)
         gaps = cells.MISSING if whole else {""}  # among whole numbers, "NA" is no name
@@ -127,6 +126,14 @@ class Table:
         return found
 
 
+def named(where: str, names: Iterable[Any], columns: Iterable[Any]) -> dict[str, Any]:
+    names = [str(name).strip() or f"Unnamed: {number}" for number, name in enumerate(names)]
+    for key, count in Counter(map(key_of, names)).most_common(1):
+        if count > 1:
+            raise DataError(f"{where}: two columns are named {key}")
+    return dict(zip(names, columns, strict=True))
+
+
 def alike(*ids: Any) -> list[Any]:
     """Columns of ids in one type."""
     mixed = len({column.type for column in ids}) > 1
@@ -136,6 +143,13 @@ def alike(*ids: Any) -> list[Any]:
 def locate(ids: Any, among: Any) -> Integers:
     """The first position of each id in `among`, or -1."""
     return np.asarray(pc.index_in(*alike(ids, among), skip_nulls=True).fill_null(-1), np.int64)
+
+
+def _cast(texts: Any, kind: Any) -> Any:
+    with suppress(pa.ArrowInvalid):
+        texts[:64].cast(kind)  # failing is slow
+        return np.asarray(texts.cast(kind))
+    return None
 
 
 def _as_text(column: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from gnnops._extras import require
 from gnnops.data.errors import DataError, listing
 from gnnops.data.tables.cells import is_whole, parse_value
-from gnnops.data.tables.table import Table, pa, pc
+from gnnops.data.tables.table import Table, named, pa, pc
 
 Fits = Callable[[Sequence[str]], bool]
 """Whether these are the names of the columns that a table needs."""
@@ -129,56 +129,70 @@ def _read(
         body = re.sub(f'(?<=[{mark}]) +"', '"', body)
     counts = Counter(len(_cells(line, mark, False)) for line in head[start:] if line.strip())
     width = max(len(names), *(count for count, _ in counts.most_common(1)), 1)
-    if width * body.count("\n") > 8 * len(body) + (1 << 22):
+    if width > 16 and width * body.count("\n") > 8 * len(body) + (1 << 22):
         raise DataError(f"{where}: most of its lines lack most of its {width:,} columns")
     # The last line ends up inside a cell if a quote is left open.
-    content, odd = f"{body}\n\0{mark * (width - 1)}\n".encode(), dict[int, str]()
-    arrow, keys = require("pyarrow.csv", "tables"), list(map(str, range(width)))
-    found = arrow.read_csv(
-        pa.py_buffer(content),
-        arrow.ReadOptions(
-            use_threads=False, block_size=min(len(content), 1 << 30), column_names=keys
-        ),
-        arrow.ParseOptions(
-            delimiter=mark,
-            newlines_in_values=quoted,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: odd.update({row.number - 1: row.text}) or "skip",
-        ),
-        arrow.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.large_string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        ),
-    )
-    rows = {number: _cells(line, mark, False) for number, line in odd.items()}
-    if rows:  # they take their places again, so that each row of the file has one here
-        padded = zip(*((row + [""] * width)[:width] for row in rows.values()), strict=True)
-        places = np.delete(np.arange(len(found) + len(rows)), list(rows))
-        found = pa.concat_tables([found, pa.table(list(map(list, padded)), schema=found.schema)])
-        found = found.take(np.argsort(np.concatenate([places, list(rows)])))
-    spans: Any = np.ones(len(found), np.int64)
-    for column in found.columns if quoted else ():
-        spans += np.asarray(pc.count_substring(column, "\n").fill_null(0))
-    table = Table.of(where, keys, found.columns, start + 1 + spans.cumsum() - spans)
-    texts = list(table.columns.values())
-    if texts[0][-1].as_py() != "\0":
-        raise DataError(f"{where}, line {table.lines[-1]}: a quote is not closed")
+    body += "\n" * (body[-1:] not in "\n") + "\0" + mark * (width - 1) + "\n"
+    columns, odd = _parse(body.encode(), mark, width, quoted)
+    lines = np.arange(start + 1, start + 1 + len(columns[0]))
+    for column in columns if quoted else ():
+        lines[1:] += np.asarray(pc.count_substring(column, "\n"))[:-1].cumsum()
+    if columns[0][-1].as_py() != "\0":
+        raise DataError(f"{where}, line {lines[-1]}: a quote is not closed")
+    if quoted or not body.isascii() or any(gap in body for gap in {" ", "\t"} - {mark}):
+        columns = list(map(pc.utf8_trim_whitespace, columns))
 
-    filled = np.stack([np.asarray(pc.binary_length(column)) > 0 for column in texts])
-    kept, ragged = (
-        filled.any(0),
-        dict.fromkeys(np.flatnonzero(filled[len(names) :].any(0)).tolist(), width),
-    )
-    ragged |= {n: len(row) for n, row in rows.items() if len(row) < len(names) or any(row[width:])}
-    kept |= np.asarray(pc.equal(found[0], "").fill_null(False)) & (width == 1)  # a gap, as ""
-    for row in np.flatnonzero(np.asarray(pc.starts_with(texts[0], "#"))):
-        remark = texts[0][row].as_py()[:2] in ("#", "# ") and (listed or not filled[1:, row].any())
+    filled = np.stack([np.asarray(pc.binary_length(column)) > 0 for column in columns])
+    kept = filled.any(0)
+    ragged = dict.fromkeys(np.flatnonzero(filled[len(names) :].any(0)).tolist(), width)
+    ragged |= {n: len(row) for n, row in odd.items() if len(row) < len(names) or any(row[width:])}
+    if quoted and width == 1:  # a table of one column writes a gap as ""
+        kept |= np.array([line == '""' for line in body.split("\n")])[lines - start - 1]
+    for row in np.flatnonzero(np.asarray(pc.starts_with(columns[0], "#"))) if "#" in body else ():
+        remark = columns[0][row].as_py()[:2] in ("#", "# ") and (
+            listed or not filled[1:, row].any()
+        )
         kept[row] = not (remark or row in ragged)
     kept[-1] = False
-    columns = (column.filter(kept) for column in texts[: len(names)])
-    table, place = Table.of(where, names, columns, table.lines[kept]), kept.cumsum() - 1
+    columns = [one[:-1] if kept[:-1].all() else one.filter(kept) for one in columns[: len(names)]]
+    table = Table(where, named(where, names, columns), lines[kept], semicolons=mark == ";")
     for row in filter(kept.__getitem__, sorted(ragged)):
-        table.report(place[row], f"{ragged[row]} cells, but the table has {len(names)} columns")
-    return replace(table, semicolons=mark == ";")
+        cause = f"{ragged[row]} cells, but the table has {len(names)} columns"
+        table.report(np.searchsorted(table.lines, lines[row]), cause)
+    return table
+
+
+def _parse(
+    content: bytes, mark: str, width: int, quoted: bool, threads: bool = True
+) -> tuple[list[Any], dict[int, list[str]]]:
+    """Columns with a cell for every row of the file, and the rows that have another width."""
+    arrow, keys, odd = require("pyarrow.csv", "tables"), list(map(str, range(width))), {}
+    threads = threads and not quoted and width < 1000
+
+    def keep(row: Any) -> str:
+        odd[row.number - 1] = _cells(row.text, mark, False)
+        return "skip"
+
+    block = 1 << 21 if threads else min(len(content), 1 << 30)
+    try:
+        found = arrow.read_csv(
+            pa.py_buffer(content),
+            arrow.ReadOptions(use_threads=threads, block_size=block, column_names=keys),
+            arrow.ParseOptions(
+                delimiter=mark,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if threads else keep,
+            ),
+            arrow.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+        )
+    except pa.ArrowInvalid:  # only a single thread knows the numbers of the odd rows
+        if not threads:
+            raise
+        return _parse(content, mark, width, quoted, threads=False)
+    if odd:
+        padded = zip(*((row + [""] * width)[:width] for row in odd.values()), strict=True)
+        places = np.delete(np.arange(len(found) + len(odd)), list(odd))
+        found = pa.concat_tables([found, pa.table(list(map(list, padded)), schema=found.schema)])
+        found = found.take(np.argsort(np.concatenate([places, list(odd)])))
+    return [column.combine_chunks() for column in found.columns], odd
