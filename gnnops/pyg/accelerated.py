@@ -9,7 +9,7 @@ from torch.nn.utils.parametrize import is_parametrized, type_before_parametrizat
 from torch_geometric import nn as pyg
 
 from gnnops.ops.linear import linear
-from gnnops.pyg.forwards import is_leaving, whole_forward
+from gnnops.pyg.forwards import is_leaving, with_ours, with_shortcut
 from gnnops.pyg.fusion.members import (
     forget_pygs_steps,
     layer_members,
@@ -23,6 +23,7 @@ from gnnops.pyg.fusion.vetting import TRUSTED, Vetting
 from gnnops.pyg.layers.base import Conv
 from gnnops.pyg.layers.linear import PLAIN
 from gnnops.pyg.layers.linear import Linear as OurLinear
+from gnnops.pyg.lookups import holds_only_embeddings, may_look_up, with_lookups
 from gnnops.pyg.watching import watcher
 
 _ORIGINALS: dict[type, type] = {}
@@ -50,11 +51,11 @@ def _members(cls: Any) -> dict[str, Any]:
     if issubclass(cls, (Conv, torch.jit.ScriptModule, torch.fx.GraphModule)):
         return {}
     if not issubclass(cls, pyg.MessagePassing):
-        return module_members(cls)
+        return {"forward": with_lookups(cls.forward)} if may_look_up(cls) else module_members(cls)
     if own_step(cls):
         return {}
-    members = layer_members(cls)
-    return members | {"forward": whole_forward(cls, members["forward"])}
+    members = layer_members(cls, with_shortcut)
+    return members | {"forward": with_ours(cls, members["forward"])}
 
 
 @cache
@@ -96,12 +97,10 @@ def _become(module: nn.Module, cls: type) -> None:
     module.__class__ = cls
 
 
-def _exchange(module: nn.Module, functions: dict[Any, Any]) -> bool:
+def _exchange(module: nn.Module, functions: dict[Any, Any]) -> None:
     """Replaces the attributes that hold one of `functions`, as in `self.pool = global_add_pool`."""
     state = vars(module)
-    found = {n: new for old, new in functions.items() for n in state if state[n] is old}
-    state.update(found)
-    return bool(found)
+    state.update({n: new for old, new in functions.items() for n in state if state[n] is old})
 
 
 def is_layer(module: nn.Module) -> bool:
@@ -135,17 +134,22 @@ def storing(layer: Any) -> str | None:
 
 def _convert(module: nn.Module) -> None:
     _become(module, accelerated_class(type_before_parametrizations(module)))
-    _exchange(module, POOLS)
     if is_layer(module):
         forget_pygs_steps(module)
 
 
 def convert(model: nn.Module) -> None:
-    """Changes the classes of the layers, of the linear maps in them, and of what pools."""
+    """Changes the classes of layers, of the linear maps in them, and of what pools or embeds."""
     inside = {part for one in model.modules() if is_layer(one) for part in one.modules()}
     for module in model.modules():
-        if module in inside or type_before_parametrizations(module) not in _LINEAR:
+        cls = type_before_parametrizations(module)
+        if cls in _LINEAR:
+            wanted = module in inside
+        else:
+            wanted = is_layer(module) or not may_look_up(cls) or holds_only_embeddings(module)
+        if wanted:
             _convert(module)
+        _exchange(module, POOLS)
 
 
 def restore(model: nn.Module) -> None:

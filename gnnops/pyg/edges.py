@@ -93,6 +93,4 @@ def edges_of(edge_index: Tensor, counts: tuple[int, int]) -> Edges:
 
 def planned(edge_index: Tensor, counts: tuple[int, int]) -> Graph:
     # Compiled code has no need of the table: the compiler merges equal calls.
-    if is_compiling() or PASS.get() is None:
-        return Graph(edge_index, counts)
-    return edges_of(edge_index, counts).graph
+    return Graph(edge_index, counts) if is_compiling() else edges_of(edge_index, counts).graph

@@ -220,7 +220,7 @@ def test_layers_that_make_their_own_edges_share_one_plan(layer):
     for given in (edges, gnnops.Graph(edges, 9)):
         with Ops() as ops:
             found = fast.eval()(x.double(), given)
-        assert ops.plannings == 1
+        assert ops.plannings <= 1 and ops.uses_kernels
         assert_close(found, model.eval()(x.double(), edges))
 
 

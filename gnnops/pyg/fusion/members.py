@@ -97,10 +97,14 @@ def _keeping_our_steps(inherited: Any) -> property:
     return property(inherited.fget, setter)
 
 
-def layer_members(cls: Any) -> dict[str, Any]:
-    """The members of a subclass of `cls`, a `MessagePassing` with no `own_step`."""
+def layer_members(cls: Any, around: Callable[..., Any] | None = None) -> dict[str, Any]:
+    """The members of a subclass of `cls`, a `MessagePassing` with no `own_step`.
+
+    `around(cls, forward)` may wrap the `forward` that runs in a pass.
+    """
     members = rebound_methods(cls, stand_ins(cls), _is_aside)
-    members["forward"] = _in_a_pass(members.get("forward", cls.forward))
+    forward = members.get("forward", cls.forward)
+    members["forward"] = _in_a_pass(forward if around is None else around(cls, forward))
     members |= {name: _step(cls, name) for name in _STEPS}
     return members | {name: _keeping_our_steps(getattr(cls, name)) for name in _SETTINGS}
 

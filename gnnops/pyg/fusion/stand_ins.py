@@ -116,7 +116,7 @@ def global_max_pool(x: Tensor, batch: Tensor | None, size: int | None = None) ->
     return _pool(pyg.global_max_pool, "max", x, batch, size)
 
 
-def _normalised_once(
+def normalised_once(
     function: Callable[..., Any],
     shares: bool,
     edge_index: Any,
@@ -153,5 +153,5 @@ TRUSTED.update((scatter, softmax))
 def stand_ins(cls: type) -> dict[Any, Any]:
     """PyG's functions, and what the methods of `cls` call in their place."""
     shares = cls.__module__.startswith("torch_geometric.") and issubclass(cls, pyg.MessagePassing)
-    normalising = {f: partial(_normalised_once, f, shares) for f in (gcn_norm, utils.get_laplacian)}
+    normalising = {f: partial(normalised_once, f, shares) for f in (gcn_norm, utils.get_laplacian)}
     return {utils.scatter: scatter, utils.softmax: softmax} | POOLS | normalising

@@ -69,12 +69,12 @@ class GCNConv(Conv):
             out = gcn_aggregate(
                 x,
                 graph,
-                edge_weight=_flat(edge_weight, x),
+                edge_weight=flat(edge_weight, x),
                 self_loops=self.add_self_loops,
                 loop_weight=2.0 if self.improved else 1.0,
             )
         else:
-            out = aggregate(x, graph, layer_reductions(self)[0], edge_weight=_flat(edge_weight, x))
+            out = aggregate(x, graph, layer_reductions(self)[0], edge_weight=flat(edge_weight, x))
         return plus(out, self.bias)
 
 
@@ -163,11 +163,11 @@ class GraphConv(Conv):
         size: Size = None,
     ) -> Tensor:
         source, target, graph = sides(self, x, edge_index, size)
-        how, weight = layer_reductions(self)[0], _flat(edge_weight, source)
+        how, weight = layer_reductions(self)[0], flat(edge_weight, source)
         out, add = mapped(self.lin_rel, aggregate(source, graph, how, edge_weight=weight))
         return out if target is None else add(out, self.lin_root(target))
 
 
-def _flat(edge_weight: Tensor | None, x: Tensor) -> Tensor | None:
+def flat(edge_weight: Tensor | None, x: Tensor) -> Tensor | None:
     """PyG takes weights of any dtype, and as a column too."""
     return edge_weight if edge_weight is None else edge_weight.flatten().to(accumulator(x.dtype))

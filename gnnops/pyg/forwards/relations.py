@@ -8,7 +8,9 @@ from torch import Tensor
 from gnnops.ops.aggregate import aggregate, reduce_over
 from gnnops.ops.linear import linear
 from gnnops.plans.graph import Graph, Plan, plan_index
+from gnnops.pyg.aggregations import layer_reductions
 from gnnops.pyg.edges import once
+from gnnops.pyg.fusion.stand_ins import is_features, is_index
 from gnnops.pyg.layers.base import plus
 
 _FULL = 0.5  # from this share of the pairs on, one wide product beats a product for each relation
@@ -54,9 +56,27 @@ def _product(x: Tensor, weight: Tensor) -> Tensor:
     return torch.einsum("nbi,bio->nbo", x.unflatten(1, weight.shape[:2]), weight).flatten(1)
 
 
-def relational(layer: Any, x: Any, edge_index: Any, edge_type: Any, how: str) -> Tensor | None:
+def rgcn(layer: Any, x: Any, edge_index: Any, edge_type: Any = None) -> Tensor | None:
     """h'_v = W h_v + Σ_r W_r aggr_u h_u + b (Schlichtkrull et al., 2018). None leaves it to PyG."""
-    source, target = (x, x) if isinstance(x, Tensor) else x
+    return _relational(layer, x, edge_index, edge_type, layer_reductions(layer)[0])
+
+
+def fast_rgcn(layer: Any, x: Any, edge_index: Any, edge_type: Any = None) -> Tensor | None:
+    """The same for `FastRGCNConv`, which reads `aggr`, and only sums or averages."""
+    usual = layer.aggr in ("add", "sum", "mean")
+    return _relational(layer, x, edge_index, edge_type, layer.aggr) if usual else None
+
+
+def _is_usual(x: Any) -> bool:
+    return is_features(x) and x.dim() == 2 and x.numel() > 0 and x.element_size() >= 4
+
+
+def _relational(layer: Any, x: Any, edge_index: Any, edge_type: Any, how: str) -> Tensor | None:
+    source, target = x if isinstance(x, tuple) else (x, x)
+    if not (_is_usual(source) and _is_usual(target) and is_index(edge_type, 1)):
+        return None
+    if not is_index(edge_index, 2) or edge_index.shape != (2, max(len(edge_type), 1)):
+        return None
     counts, kinds = (source.size(0), target.size(0)), layer.num_relations
     found = once(
         ("relations", counts, kinds),
