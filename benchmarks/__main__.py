@@ -16,6 +16,7 @@ from benchmarks.harness import Machine, Settings, measure
 FAMILIES = [
     "aggregate",
     "scatter",
+    "drop_in",
     "plan",
     "gin",
     "layers",

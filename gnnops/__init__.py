@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # Were a pickle to import this old name later, the module would take the place of the function.
 sys.modules["gnnops.accelerate"] = sys.modules[accelerate.__module__]
 
-_ON_FIRST_USE = ("graph_kernels", "models", "plot", "training", "transforms", "wl")
+_ON_FIRST_USE = ("graph_kernels", "models", "plot", "torch_scatter", "training", "transforms", "wl")
 
 __all__ = [
     "AutomorphismGroup",

@@ -216,3 +216,8 @@ def kept_edges(layer: torch.nn.Module) -> Any:
 
 def keep_edges(layer: torch.nn.Module, edges: tuple[Tensor, Tensor]) -> None:
     setattr(layer, _KEPT_EDGES, edges)
+
+
+def in_forward_mode() -> bool:
+    """Whether forward-mode derivatives are known to be taken, by a dual level or `torch.func`."""
+    return getattr(_forward_ad, "_current_level", -1) >= 0

@@ -9,7 +9,7 @@ LAYERS = [
     "plans",
     "ops",
     "structure data",
-    "pyg",
+    "pyg torch_scatter",
     "nn wl transforms plot diagnostics",
     "models graph_kernels",
     "training",
