@@ -145,7 +145,7 @@ class Vetting:
         reached += (function.__kwdefaults__ or {}).items()
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         reached += zip(function.__code__.co_freevars, cells, strict=True)
-        for name in names.globals:
+        for name in sorted(names.globals):
             try:
                 reached.append((name, function.__globals__[name]))
             except KeyError:
@@ -157,7 +157,7 @@ class Vetting:
         for name, value in reached:
             if obstacle := self._value(value, name, owner, names.attributes):
                 return obstacle
-        for name in names.attributes:
+        for name in sorted(names.attributes):
             if obstacle := self._attribute(owner, name, names.attributes):
                 return obstacle
         return None
@@ -167,7 +167,7 @@ class Vetting:
             return f"uses {name}"
         if not self._is_new(library.__name__, used):
             return None
-        for member in used - _TENSOR_NAMES:
+        for member in sorted(used - _TENSOR_NAMES):
             if member in library.__dict__ and (
                 obstacle := self._value(getattr(library, member), member, owner, used)
             ):
@@ -187,7 +187,7 @@ class Vetting:
                 if obstacle := self._value(child, f"{name}.{key}", module, used):
                     return obstacle
             return None
-        for member in used | {"forward"}:
+        for member in sorted(used | {"forward"}):
             if obstacle := self._attribute(module, member, used):
                 return obstacle
         return None
