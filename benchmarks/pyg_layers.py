@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import gnnops
 from benchmarks import graphs, pyg_catalogue
@@ -22,8 +22,11 @@ def cases(settings: Settings) -> Iterator[Case]:
                 yield Case(f"PyG's layers, {kind}", f"{name} {kind} {width}", build)
 
 
-def against_pyg(model: nn.Module, given: dict[str, Any]) -> Contest:
-    """`model(**given)` and its gradients, for the model and for its accelerated copy."""
+def against_pyg(model: nn.Module, given: dict[str, Any], exact: bool = False) -> Contest:
+    """`model(**given)` and its gradients, for the model and for its accelerated copy.
+
+    With `exact` they are compared in float64, as rounding flips a few ReLUs.
+    """
 
     def step(module: nn.Module, inputs: dict[str, Any]) -> Run:
         tensors = [t for t in tree_leaves(inputs) if isinstance(t, Tensor)]
@@ -42,8 +45,13 @@ def against_pyg(model: nn.Module, given: dict[str, Any]) -> Contest:
 
     def check() -> None:
         """The outputs, and all gradients as one vector, since some are 0 but for rounding."""
-        found = [step(module, given)() for module in (model, fast)]
+        inputs = tree_map_only(Tensor, widened, given)
+        found = [step(widened(copy.deepcopy(module)), inputs)() for module in (model, fast)]
         check_agreement("PyG", *([out, torch.cat([g.flatten() for g in gs])] for out, gs in found))
+
+    def widened(value: Any) -> Any:
+        is_real = isinstance(value, nn.Module) or value.is_floating_point()
+        return value.double() if exact and is_real else value
 
     fast = gnnops.accelerate(copy.deepcopy(model), verbose=False)
     return Contest(step(fast, given), {"PyG": step(model, given)}, check=check)

@@ -151,4 +151,4 @@ def contest(settings: Settings, name: str, kind: str, width: int) -> Contest:
     if name == "OGB GIN":
         columns = [torch.randint(count, (edges,), device=device) for count in BOND_VALUES]
         given["edge_attr"] = torch.stack(columns, 1)
-    return against_pyg(model.to(device, settings.dtype), given)
+    return against_pyg(model.to(device, settings.dtype), given, exact=name == "OGB GIN")

@@ -165,25 +165,32 @@ def export_class(
 # code runs.
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_GLOBAL_HOOKS = [private("torch.nn.modules.module", f"_global{name}") for name in _HOOKS]
+_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}", True) for name in _HOOKS]
 _STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
 MESSAGE_HOOKS = tuple(f"_{step}_forward_{when}hooks" for step in _STEPS for when in ("pre_", ""))
 # The steps of PyG's propagate that a subclass could replace.
 COLLECTING = ("_check_input", "_collect", "_index_select", "_lift", "_set_size")
 
 
+def _has_any(module: torch.nn.Module, names: tuple[str, ...]) -> bool:
+    for name in names:  # noqa: SIM110, as a generator takes twice as long in every call of a layer
+        if getattr(module, name, True):
+            return True
+    return False
+
+
 def is_hooked(module: torch.nn.Module) -> bool:
     """Whether a call of `module` may do anything but run the `forward` of its class."""
-    return "forward" in module.__dict__ or any(getattr(module, name, True) for name in _HOOKS)
+    return "forward" in module.__dict__ or _has_any(module, _HOOKS)
 
 
 def has_global_hooks() -> bool:
-    return any(hooks is None or len(hooks) > 0 for hooks in _GLOBAL_HOOKS)
+    return any(_GLOBAL_HOOKS)
 
 
 def has_message_hooks(layer: torch.nn.Module) -> bool:
     """Whether one of PyG's `register_*_hook` methods may have been used on `layer`."""
-    return any(getattr(layer, name, True) for name in MESSAGE_HOOKS)
+    return _has_any(layer, MESSAGE_HOOKS)
 
 
 def submodules(module: torch.nn.Module) -> dict[str, Any]:

@@ -110,3 +110,16 @@ spread_by_index: Differentiable = Differentiable(
     gradients=lambda a, grad: {"src": _again(a, reduce_by_index, grad, a.items, combine=SUM)[0]},
     multilinear=True,
 )
+
+
+def reduce_rows(src: Tensor, index: Tensor, size: int, combine: int, dim: int = 0) -> Tensor:
+    """`reduce_by_index` for an index of one dimension."""
+    where = {"index": index, "dim": dim, "start": dim, "pointers": False}
+    return reduce_by_index(src=src, size=size, combine=combine, **where)[0]
+
+
+def take_rows(src: Tensor, index: Tensor, dim: int = 0) -> Tensor:
+    """`src.index_select(dim, index)`, whose gradient is `reduce_rows`."""
+    return spread_by_index(
+        src=src, index=index, dim=dim, start=dim, size=len(index), pointers=False
+    )

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 from torch.nn.utils.parametrize import is_parametrized, type_before_parametrizations
 from torch_geometric import nn as pyg
 
 from gnnops.ops.linear import linear
-from gnnops.pyg.forwards import is_leaving, with_ours, with_shortcut
+from gnnops.pyg.forwards import is_leaving, light_gcn_embedding, with_ours, with_shortcut
 from gnnops.pyg.fusion.members import (
     forget_pygs_steps,
     layer_members,
@@ -27,11 +28,12 @@ from gnnops.pyg.lookups import holds_only_embeddings, may_look_up, with_lookups
 from gnnops.pyg.watching import watcher
 
 _ORIGINALS: dict[type, type] = {}
+_FEW = 1024  # on fewer inputs, the time to call our kernel is more than it saves
 _LINEAR = (nn.Linear, pyg.Linear)
 
 
 def _linear_forward(self: Any, input: Tensor) -> Tensor:
-    if type(input) is not Tensor or is_leaving():
+    if type(input) is not Tensor or is_leaving() or not (is_compiling() or input.numel() > _FEW):
         return nn.functional.linear(input, self.weight, self.bias)
     return linear(input, self.weight, self.bias)
 
@@ -50,6 +52,8 @@ def _members(cls: Any) -> dict[str, Any]:
         return {"forward": _linear_forward if cls is nn.Linear else _pyg_linear_forward}
     if issubclass(cls, (Conv, torch.jit.ScriptModule, torch.fx.GraphModule)):
         return {}
+    if cls is pyg.LightGCN:
+        return {"get_embedding": light_gcn_embedding}
     if not issubclass(cls, pyg.MessagePassing):
         return {"forward": with_lookups(cls.forward)} if may_look_up(cls) else module_members(cls)
     if own_step(cls):

@@ -23,11 +23,11 @@ def reductions(aggr: Any) -> list[str]:
 
     `aggr` is a name, one of PyG's `Aggregation`s, or a list of names.
     """
-    if isinstance(aggr, nn.Module) and stock_name(aggr) == "MultiAggregation":
+    if type(aggr).__name__ == "MultiAggregation" and stock_name(aggr):
         fused: Any = aggr.fused_aggr
         if aggr.mode != "cat" or fused is None or is_hooked(fused) or fused.semi_grad:
             return []
-        aggr = list(aggr.aggrs)  # type: ignore[arg-type]
+        aggr = list(aggr.aggrs)
     if not isinstance(aggr, (list, tuple)):
         name = _reduction(aggr)
         return [name] if name else []

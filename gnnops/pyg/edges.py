@@ -1,5 +1,6 @@
 """The plans of a model's edges, which its layers share during one forward pass."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from functools import cached_property
@@ -24,17 +25,30 @@ _CONSTANT: Any = WeakIdKeyDictionary()
 
 
 class Edges:
-    """A graph, with what gathers and reductions along its edges need."""
+    """A list of edges that nobody writes to. Each plan for it is made when it is first needed."""
 
-    def __init__(self, graph: Graph, index: Tensor | None = None) -> None:
-        self.graph, self._index = graph, index
+    def __init__(self, index: Tensor, counts: tuple[int, int]) -> None:
+        self.index, self.counts, self.size = index, counts, index.size(-1)
         self._groups: dict[int, Plan] = {}
-        self._unread: dict[int, Tensor | None] = {}
+        self._unread: dict[int, Tensor] = {}
+        self._original: Edges | None = None
+
+    @cached_property
+    def graph(self) -> Graph:
+        if self._original is None:
+            return Graph(self.index, self.counts)
+        return Graph.from_plan(self._original.graph.plan.transposed())
 
     @cached_property
     def flipped(self) -> "Edges":
-        index = None if self._index is None else self._index.flip(0)
-        return Edges(Graph.from_plan(self.graph.plan.transposed()), index)
+        flipped = Edges(self.index.flip(0), (self.counts[1], self.counts[0]))
+        flipped._original = copy.copy(self)  # as a cycle would keep both alive
+        return flipped
+
+    @cached_property
+    def nodes(self) -> tuple[Tensor, ...]:
+        """The source and the target of each edge, as int64."""
+        return self.index.long().unbind()
 
     def _towards(self, end: int) -> Plan:
         return self.graph.plan if end == TARGET else self.graph.plan.transposed()
@@ -42,16 +56,14 @@ class Edges:
     def groups(self, end: int) -> Plan:
         """The plan that takes each edge, as a row of a table, to its source or its target."""
         if end not in self._groups:
-            plan = self._towards(end)
-            nodes = plan.transposed().sources() if self._index is None else self._index[end].int()
-            self._groups[end] = plan_groups(plan.in_offsets, nodes.contiguous(), plan.in_edges)
+            plan, nodes = self._towards(end), self.index[end].int().contiguous()
+            self._groups[end] = plan_groups(plan.in_offsets, nodes, plan.in_edges)
         return self._groups[end]
 
-    def unread(self, end: int) -> Tensor | None:
-        """A mask of the nodes that are at this end of no edge, or None if there are none."""
+    def unread(self, end: int) -> Tensor:
+        """The nodes that are at this end of no edge."""
         if end not in self._unread:
-            mask = self._towards(end).in_degree() == 0
-            self._unread[end] = None if mask.is_cpu and not mask.any() else mask
+            self._unread[end] = (self._towards(end).in_degree() == 0).nonzero().flatten()
         return self._unread[end]
 
 
@@ -77,7 +89,9 @@ def as_constant(edge_index: Tensor, graph: Graph | None = None) -> Tensor:
     """Notes that nobody will write to `edge_index`, whose plan is `graph` if that is given."""
     plans = _CONSTANT.setdefault(edge_index, {})
     if graph is not None:
-        plans[graph.num_sources, graph.num_nodes] = Edges(graph, edge_index.detach())
+        counts = graph.num_sources, graph.num_nodes
+        plans[counts] = Edges(edge_index.detach(), counts)
+        plans[counts].graph = graph
     return edge_index
 
 
@@ -85,12 +99,14 @@ def edges_of(edge_index: Tensor, counts: tuple[int, int]) -> Edges:
     """The plan of `edge_index` between this many sources and targets."""
     plans = _CONSTANT.get(edge_index)
     if plans is None:
-        return once(counts, [edge_index], lambda index: Edges(Graph(index, counts), index))
+        return once(counts, [edge_index], lambda index: Edges(index, counts))
     if counts not in plans:
-        plans[counts] = Edges(Graph(edge_index, counts), edge_index.detach())
+        plans[counts] = Edges(edge_index.detach(), counts)
     return plans[counts]
 
 
 def planned(edge_index: Tensor, counts: tuple[int, int]) -> Graph:
     # Compiled code has no need of the table: the compiler merges equal calls.
-    return Graph(edge_index, counts) if is_compiling() else edges_of(edge_index, counts).graph
+    if is_compiling() or (PASS.get() is None and not _CONSTANT):
+        return Graph(edge_index, counts)
+    return edges_of(edge_index, counts).graph

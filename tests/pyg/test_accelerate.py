@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import global_add_pool
 
 import gnnops
+from gnnops import _compat
 from gnnops.pyg.edges import PASS
 from tests.graphs import random_edges
 from tests.pyg.helpers import Ops, accelerated, assert_as_pyg, edge_mask, outcome, randn
@@ -97,7 +98,7 @@ def test_reports_what_it_changed_and_left(capsys):
         "GATConv",
         "Doubled",
         "InPlace, which stores its messages, as its message works in place",
-        "CGConv, which stores its messages, as no kernel has its sigmoid",
+        "CGConv, which stores its messages, as no kernel has its linear",
     ]
     assert report.left == {
         "layers.4": "OwnPropagate, as it has its own propagate",
@@ -372,3 +373,32 @@ def test_opens_what_the_first_release_pickled():
     with Ops() as ops:
         assert_close(old(*given), model(*given))
     assert ops.uses_kernels and callable(gnnops.accelerate)
+
+
+def test_global_hooks_see_what_they_see_in_pyg():
+    def calls(module):
+        seen = []
+        with nn.modules.module.register_module_forward_hook(lambda *call: seen.append(call[2])):
+            module(*given)
+        return seen
+
+    model, given = every_layer(), inputs()
+    assert_close(calls(accelerated(model)), calls(model))
+
+
+def test_a_cached_layer_compiles():
+    model, given = Chain(pyg.nn.GCNConv(6, 6, cached=True)), inputs()
+    compiled = torch.compile(accelerated(model), backend="eager", fullgraph=True)
+    for _ in range(2):
+        assert_close(compiled(*given), model(*given))
+    with torch.autograd.profiler.profile() as profile:
+        compiled(*given)
+    assert "gnnops::aggregate" in [event.name for event in profile.function_events]
+
+
+def test_pygs_code_runs_if_a_private_name_is_missing(monkeypatch):
+    model, given = every_layer(), inputs()
+    monkeypatch.setattr(_compat, "MESSAGE_HOOKS", ("_gone",))
+    with Ops() as ops:
+        assert_close(accelerated(model)(*given), model(*given))
+    assert not ops.plannings

@@ -11,7 +11,7 @@ import torch_geometric as pyg
 from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
 from torch.testing import assert_close
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import gnnops
 from benchmarks import pyg_catalogue as catalogue
@@ -225,3 +225,17 @@ def test_the_manuals_table_is_current_and_most_layers_are_fused():
         for name in catalogue.RUNNABLE
         if not catalogue.stores_messages(catalogue.make(name, 32), name, 32)
     ]
+
+
+@pytest.mark.parametrize("name", catalogue.RUNNABLE)
+def test_second_and_batched_derivatives(name):
+    def derivatives(layer):
+        out = tree_leaves(layer(**given))[0].sin()
+        (first,) = torch.autograd.grad(out.sum(), x, create_graph=True)
+        batch = torch.stack([out, out.cos()]).detach()
+        batched = torch.autograd.grad(out, x, batch, retain_graph=True, is_grads_batched=True)
+        return batched, torch.autograd.grad(first.square().sum(), x)
+
+    layer, given = catalogue.make(name, WIDTH).eval(), sample(name)
+    x = tree_leaves(given)[0]
+    assert_close(derivatives(accelerated(layer)), derivatives(layer))

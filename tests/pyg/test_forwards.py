@@ -35,3 +35,12 @@ def test_values_and_gradients(make, weights):
     if isinstance(layer, pyg.ChebConv):
         for largest in (3.0, torch.tensor([2.0, 3.0], dtype=torch.float64)):
             assert_as_pyg(layer, **given, batch=torch.arange(9) // 5, lambda_max=largest)
+
+
+@pytest.mark.parametrize("alpha", [None, torch.tensor([0.5, 0.3, 0.2])])
+@pytest.mark.parametrize("hooked", [False, True])
+def test_the_light_gcn_model(alpha, hooked):
+    model = pyg.LightGCN(9, 5, 2, alpha).double()
+    if hooked:
+        model.convs[1].register_forward_hook(lambda _, args, out: out.tanh())
+    assert_as_pyg(model, random_edges(9, 9, 40).index)

@@ -14,7 +14,7 @@ from torch_geometric import nn as pyg
 from gnnops._compat import has_global_hooks, kept_edges, needs_dispatcher
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
-from gnnops.pyg.aggregations import BASIC, layer_reductions
+from gnnops.pyg.aggregations import BASIC, layer_reductions, stock_name
 from gnnops.pyg.forwards import diffusion, relations
 from gnnops.pyg.fusion.stand_ins import is_traced
 from gnnops.pyg.layers import attention, convolution, gated, gin, pna
@@ -81,19 +81,34 @@ def _by_ours(ours: Any, general: Forward) -> Forward:
     return forward
 
 
+def _takes_shortcut(layer: Any, reductions: Any) -> bool:
+    # A parametrization may change with each reading, and PyG reads weights more often.
+    if is_traced() or is_watched(layer) or has_global_hooks() or is_parametrized(layer):
+        return False
+    is_usual = layer.flow == "source_to_target" and layer.node_dim in (0, -2)
+    is_cast = torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
+    return is_usual and not is_cast and layer_reductions(layer) in reductions
+
+
 def _by_shortcut(shortcut: Forward, reductions: Any, general: Forward) -> Forward:
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # A parametrization may change with each reading, and PyG reads weights more often.
-        if not (is_traced() or is_watched(self) or has_global_hooks() or is_parametrized(self)):
-            is_usual = self.flow == "source_to_target" and self.node_dim in (0, -2)
-            is_cast = torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
-            if is_usual and not is_cast and layer_reductions(self) in reductions:
-                out = shortcut(self, *args, **kwargs)
-                if out is not None:
-                    return out
-        return general(self, *args, **kwargs)
+        out = shortcut(self, *args, **kwargs) if _takes_shortcut(self, reductions) else None
+        return general(self, *args, **kwargs) if out is None else out
 
     return forward
+
+
+def light_gcn_embedding(self: Any, edge_index: Any, edge_weight: Any = None) -> Any:
+    """`get_embedding` of PyG's `LightGCN` model, which need not call layers that nobody watches."""
+
+    def is_plain(conv: Any) -> bool:
+        is_stock = stock_name(conv) == "LGConv" and conv.normalize
+        return is_stock and _takes_shortcut(conv, BASIC[:1])
+
+    out = None
+    if not is_traced() and edge_weight is None and all(map(is_plain, self.convs)):
+        out = diffusion.light_gcn_sum(self, edge_index)
+    return pyg.LightGCN.get_embedding(self, edge_index, edge_weight) if out is None else out
 
 
 def _known_as(cls: Any, candidates: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.parametrize import is_parametrized
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnnops._compat import can_keep_edges, keep_edges, kept_edges
@@ -82,6 +83,20 @@ def light_gcn(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> T
     if edge_weight is not None or not (layer.normalize and _is_usual(x, edge_index, None)):
         return None
     return gcn_aggregate(x, planned(edge_index, (len(x), len(x))), self_loops=False)
+
+
+def light_gcn_sum(model: Any, edge_index: Any) -> Tensor | None:
+    """α Σ_k (D^-½ A D^-½)^k X by Horner's rule, if all layers have the same weight α."""
+    alpha, layers = model.alpha, model.num_layers
+    if alpha.requires_grad or len(model.convs) != layers or not (alpha == alpha[0]).all():
+        return None
+    if is_parametrized(model.embedding) or not _is_usual(model.embedding.weight, edge_index, None):
+        return None
+    x = out = model.embedding.weight * alpha[0]
+    graph = planned(edge_index, (len(x), len(x)))
+    for _ in range(layers):
+        out = gcn_aggregate(out, graph, self_loops=False).add_(x)
+    return out
 
 
 def chebyshev(

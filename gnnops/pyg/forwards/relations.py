@@ -51,9 +51,10 @@ def _weights(layer: Any) -> Tensor:
 
 
 def _product(x: Tensor, weight: Tensor) -> Tensor:
+    """`weight` is [outputs, inputs], or that for each block."""
     if weight.dim() == 2:
-        return linear(x, weight.T)
-    return torch.einsum("nbi,bio->nbo", x.unflatten(1, weight.shape[:2]), weight).flatten(1)
+        return linear(x, weight)
+    return torch.einsum("nbi,boi->nbo", x.unflatten(1, weight.shape[::2]), weight).flatten(1)
 
 
 def rgcn(layer: Any, x: Any, edge_index: Any, edge_type: Any = None) -> Tensor | None:
@@ -87,10 +88,10 @@ def _relational(layer: Any, x: Any, edge_index: Any, edge_type: Any, how: str) -
         return None
     reduced, weights = aggregate(source, found.slots, how), _weights(layer)
     if found.sizes is not None and found.targets is not None:
-        parts = zip(reduced.split(found.sizes), weights, strict=True)
+        parts = zip(reduced.split(found.sizes), weights.mT.contiguous(), strict=True)
         out = reduce_over(torch.cat([_product(*part) for part in parts]), found.targets)
     elif weights.dim() == 3:
-        out = _product(reduced.view(counts[1], -1), weights.flatten(0, 1))
+        out = linear(reduced.view(counts[1], -1), weights.flatten(0, 1).T)
     else:
         blocks = reduced.view(counts[1], *weights.shape[:3])
         out = torch.einsum("nrbi,rbio->nbo", blocks, weights).flatten(1)

@@ -39,7 +39,7 @@ class Deferred:
 
     @property
     def device(self) -> torch.device:
-        return self.form.along.edges.graph.device
+        return self.form.along.edges.index.device
 
     def size(self, dim: int | None = None) -> Any:
         return self.form.shape if dim is None else self.form.shape[dim]

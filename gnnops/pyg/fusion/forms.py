@@ -4,6 +4,7 @@ A form has one row for each edge along its `axis`. `value()` computes those rows
 them into their targets, without computing them if the formula is one that `aggregate` has.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnops.ops import groups
 from gnnops.ops.aggregate import aggregate, reduce_over
 from gnnops.plans.graph import Graph
 from gnnops.pyg.edges import SOURCE, TARGET, Edges
 
 LINEAR = ("sum", "mean")
 _MOST_HEADS = 16  # each takes a call of the kernel
+_WIDE, _CACHED = 8, 2**19
 
 
 @dataclass
@@ -75,8 +78,17 @@ def is_weight(operand: Form | Tensor, shape: torch.Size, axis: int) -> bool:
     )
 
 
+def _skips_plan(rows: Tensor, axis: int, nodes: int) -> bool:
+    """Whether the CPU's kernel for an index is faster than a plan's: along another axis, on narrow
+    rows, or if the nodes' rows stay in the cache."""
+    width = rows.numel() // rows.size(axis)
+    return rows.is_cpu and (axis > 0 or width < _WIDE or nodes * width < _CACHED)
+
+
 def gathered(edges: Edges, table: Tensor, end: int, axis: int) -> Tensor:
     """The row of `table` at this end of each edge."""
+    if _skips_plan(table, axis, table.size(axis)):
+        return groups.take_rows(table, edges.nodes[end], axis)
     plan = edges.groups(end).transposed()
     if axis == 0:
         return reduce_over(table, plan)
@@ -84,15 +96,20 @@ def gathered(edges: Edges, table: Tensor, end: int, axis: int) -> Tensor:
 
 
 def without_unread(edges: Edges, table: Tensor, end: int, axis: int) -> Tensor:
-    """Zeros in the rows that no edge reads. They may hold infinity, as a degree's inverse does."""
-    mask = edges.unread(end)
-    if mask is None:
-        return table
-    return table.masked_fill(mask.view(-1, *[1] * (table.dim() - axis - 1)), 0)
+    """Finite numbers in the rows that no edge reads, where a degree's inverse is infinite."""
+    rows = edges.unread(end)
+    is_finite = not len(rows) or (
+        table.is_cpu and math.isfinite(table.detach().index_select(axis, rows).sum())
+    )
+    return table if is_finite else table.index_fill(axis, rows, 0)
 
 
 def reduced(along: Along, values: Tensor, axis: int, how: str, weight: Tensor | None) -> Tensor:
     """`Form.total` for rows that exist."""
+    size = along.edges.counts[TARGET]
+    if weight is None and how in LINEAR and _skips_plan(values, axis, size):
+        combine = groups.SUM if how == "sum" else groups.MEAN
+        return groups.reduce_rows(values, along.edges.nodes[TARGET], size, combine, axis)
     return _aggregated(Graph.from_plan(along.edges.groups(TARGET)), values, axis, how, weight)
 
 
@@ -136,7 +153,7 @@ class Ends(Form):
     def __init__(self, along: Along, tables: dict[int, Tensor], axis: int) -> None:
         first = next(iter(tables.values()))
         shape = list(first.shape)
-        shape[axis] = along.edges.graph.num_edges
+        shape[axis] = along.edges.size
         super().__init__(along, shape, axis, first.dtype)
         self.tables = tables
 

@@ -131,16 +131,18 @@ class Step:
         return gathered(self.along.edges, table, end, axis)
 
     def special(self, name: str) -> Any:
-        edge_index, graph = self.edge_index, self.along.edges.graph
+        edge_index, edges = self.edge_index, self.along.edges
         if name in ("index", "edge_index_i"):
             return self.call.targets
         if name in ("dim_size", "size_i", "size_j"):
-            return graph.num_sources if name == "size_j" else graph.num_nodes
+            return edges.counts[SOURCE if name == "size_j" else TARGET]
         if name == "edge_index_j":
             return edge_index[int(not self.forward)]
         if name == "ptr" and isinstance(edge_index, EdgeIndex):
             is_sorted = edge_index.is_sorted_by_col if self.forward else edge_index.is_sorted_by_row
-            return graph.plan.in_offsets.to(edge_index.dtype, copy=True) if is_sorted else None
+            return (
+                edges.graph.plan.in_offsets.to(edge_index.dtype, copy=True) if is_sorted else None
+            )
         return {"edge_index": edge_index, "size": self.counts}.get(name)
 
     def settle_attributes(self) -> None:
@@ -169,15 +171,16 @@ def propagate(layer: Any, edge_index: Any, size: Any, given: dict[str, Any]) -> 
         step.settle_attributes()
     finally:
         CALL.reset(token)
-    _note(step, defer, out)
+    _note(step, defer, messages)
     return (layer.update(out, **step.arguments(for_update, False)),)
 
 
-def _note(step: Step, deferred: bool, out: Any) -> None:
-    along, width = step.along, out.size(-1) if isinstance(out, Tensor) and out.dim() else 0
+def _note(step: Step, deferred: bool, messages: Any) -> None:
+    along = step.along
+    width = messages.numel() // along.edges.size if isinstance(messages, (Tensor, Deferred)) else 0
     if not deferred:
         STORED[step.layer] = f"its message {along.cause}"
-    elif along.stored >= width > 1:
+    elif along.stored >= width > 1 or (isinstance(messages, Tensor) and width > 1):
         STORED[step.layer] = f"no kernel has its {along.cause or 'formula'}"
     else:
         STORED.pop(step.layer, None)
@@ -185,7 +188,7 @@ def _note(step: Step, deferred: bool, out: Any) -> None:
 
 def _aggregate(step: Step, messages: Any) -> Any:
     layer, along = step.layer, step.along
-    names, graph = reductions(layer.aggr_module), along.edges.graph
+    names, edges = reductions(layer.aggr_module), along.edges
     deferred = isinstance(messages, Deferred)
     fits = names and (deferred or is_features(messages)) and not has_global_hooks()
     if fits and -messages.dim() <= layer.node_dim < messages.dim():
@@ -196,16 +199,16 @@ def _aggregate(step: Step, messages: Any) -> Any:
                 return form.total(names[0])
             if isinstance(form, Ends) and SOURCE in form.tables and (axis, messages.ndim) == (0, 2):
                 source, target = form.tables[SOURCE], form.tables.get(TARGET)
-                return multi_aggregate(source, graph, names, shift=target).flatten(1)
+                return multi_aggregate(source, edges.graph, names, shift=target).flatten(1)
         messages = settled(messages, "aggregation")
-        if messages.size(axis) == graph.num_edges and messages.numel():
+        if messages.size(axis) == edges.size and messages.numel():
             if names in BASIC:
                 return reduced(along, messages, axis, names[0], None)
             if (axis, messages.dim()) == (0, 2):
-                groups = Graph.from_plan(along.edges.groups(TARGET))
+                groups = Graph.from_plan(edges.groups(TARGET))
                 return multi_aggregate(messages, groups, names).flatten(1)
     messages = settled(messages, "aggregation")
-    return layer.aggregate(messages, step.call.targets, step.special("ptr"), graph.num_nodes)
+    return layer.aggregate(messages, step.call.targets, step.special("ptr"), edges.counts[TARGET])
 
 
 def edge_updater(layer: Any, edge_index: Any, size: Any, given: dict[str, Any]) -> Any:

@@ -28,11 +28,12 @@ from gnnops.pyg.fusion.forms import (
     without_unread,
 )
 
+_FEW = 2**19  # on fewer numbers, more products take longer to call than they save
 _COORDINATES = 4  # up to this width, a difference between neighbours may be of large numbers
 
-# Functions of one number that are finite, with their gradients, at the 0 of an unread row.
+# Functions of one number whose gradient is finite on the finite numbers of an unread row.
 ELEMENTWISE = (
-    *("abs", "clamp", "cos", "elu", "exp", "gelu", "leaky_relu", "selu", "sigmoid", "silu"),
+    *("abs", "clamp", "cos", "elu", "gelu", "leaky_relu", "selu", "sigmoid", "silu"),
     *("sin", "softplus", "square", "tanh"),
 )
 
@@ -92,7 +93,7 @@ def _operands(a: Any, b: Any) -> tuple[Form, Any] | None:
             return None
     if len(other.shape) < len(form.shape):
         if not other.dim() and other.is_cpu:  # may meet a tensor of any device
-            other = other.to(form.along.edges.graph.device)
+            other = other.to(form.along.edges.index.device)
         other = other[(None,) * (len(form.shape) - other.dim())]
     sizes = zip(form.shape, other.shape, strict=True)
     return (form, other) if all(n == m or 1 in (n, m) for n, m in sizes) else None
@@ -168,7 +169,7 @@ def _mapped(
         return None
     if isinstance(form, Ends):
         return Ends(form.along, {end: function(t) for end, t in form.tables.items()}, 0)
-    if not moves and torch.is_autocast_enabled(form.along.edges.graph.device.type):
+    if not moves and torch.is_autocast_enabled(form.along.edges.index.device.type):
         return None  # the result's dtype is autocast's choice
     return Mapped(form, function, row, moves)
 
@@ -243,13 +244,13 @@ def _edge_dots(form: Form) -> Tensor | None:
     left, right = form.left, form.right
     if not (isinstance(left, Ends) and isinstance(right, Ends)) or left.shape != right.shape:
         return None
-    tables, graph = left.tables | right.tables, form.along.edges.graph
+    tables, edges = left.tables | right.tables, form.along.edges
     if not (_is_one_end(left) and _is_one_end(right) and len(tables) == 2):
         return None
     if len(form.shape) == 2:
-        return edge_dot(tables[SOURCE], tables[TARGET], graph)
+        return edge_dot(tables[SOURCE], tables[TARGET], edges.graph)
     heads = zip(tables[SOURCE].unbind(1), tables[TARGET].unbind(1), strict=True)
-    return torch.stack([edge_dot(source, target, graph) for source, target in heads], 1)
+    return torch.stack([edge_dot(source, target, edges.graph) for source, target in heads], 1)
 
 
 def cat(tensors: Sequence[Any], dim: int) -> Any:
@@ -273,8 +274,7 @@ def affine(input: Any, weight: Any, bias: Any = None) -> Any:
         return None
     if form.axis or len(form.shape) < 2 or weight.shape[1:] != form.shape[-1:] or not len(weight):
         return None
-    graph = form.along.edges.graph
-    if graph.num_edges < max(graph.num_sources, graph.num_nodes):
+    if form.along.edges.size < max(form.along.edges.counts):
         return None  # the product is cheaper on the edges
     if isinstance(form, Ends):
         tables = _readable(form)
@@ -282,7 +282,12 @@ def affine(input: Any, weight: Any, bias: Any = None) -> Any:
         mapped = {e: linear(t, weight, bias if e == first else None) for e, t in tables.items()}
         return Ends(form.along, mapped, 0)
     if isinstance(form, Joined):
-        return _affine_of_parts(form, weight, bias)
+        is_sparse = form.along.edges.size < 4 * min(form.along.edges.counts)
+        return (
+            None
+            if is_sparse and form.shape.numel() < _FEW
+            else _affine_of_parts(form, weight, bias)
+        )
     row = (*form.shape[1:-1], weight.size(0))
     out = _mapped(form, lambda rows: linear(rows, weight), row, False)
     return out if out is None or bias is None else add(out, bias)

@@ -13,11 +13,13 @@ from torch_geometric import utils
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnnops._compat import needs_dispatcher
+from gnnops.ops import groups
 from gnnops.ops.aggregate import reduce_over
 from gnnops.plans.graph import Plan, plan_index
 from gnnops.pyg.aggregations import BASIC, reductions
 from gnnops.pyg.edges import TARGET, Edges, as_constant, once
 from gnnops.pyg.fusion.deferred import Deferred, settled
+from gnnops.pyg.fusion.forms import LINEAR, Along, reduced
 from gnnops.pyg.fusion.rules import is_dense
 from gnnops.pyg.fusion.vetting import TRUSTED
 
@@ -49,22 +51,34 @@ def is_index(index: Any, dims: int) -> bool:
 def _call_with(index: Any, size: Any) -> Edges | None:
     """The edges of the running `propagate`, if `index` and `size` are its targets."""
     call = CALL.get()
-    if call is None or index is not call.targets or size != call.edges.graph.num_nodes:
+    if call is None or index is not call.targets or size != call.edges.counts[TARGET]:
         return None
     return call.edges
 
 
-def _groups(src: Any, index: Any, dim: int, size: Any, sums: bool = False) -> Plan | None:
-    """The plan of `index`, where the kernels can and should reduce `src` by it."""
-    if is_traced() or not (is_features(src) and is_index(index, 1) and src.numel()):
-        return None
-    if not -src.dim() <= dim < src.dim() or dim % src.dim() or src.size(0) != index.size(0):
+def _fits(src: Any, index: Any, dim: int) -> bool:
+    """Whether the kernels can reduce `src` by `index`."""
+    if is_traced() or not (is_features(src) and is_index(index, 1) and src.numel() and src.dim()):
+        return False
+    return dim in (0, -src.dim()) and (len(src), src.device) == (len(index), index.device)
+
+
+def _size(index: Tensor, size: Any) -> int:
+    return int(index.max()) + 1 if size is None else int(size)
+
+
+def _plan(index: Tensor, size: Any) -> Plan:
+    edges = _call_with(index, size)
+    return plan_index(index, _size(index, size)) if edges is None else edges.groups(TARGET)
+
+
+def _reduced(src: Any, index: Any, dim: int, size: Any, how: str) -> Tensor | None:
+    """None where PyG's own function should run."""
+    if not _fits(src, index, dim) or (how in LINEAR and src.numel() < _NARROW * len(src)):
         return None
     if (edges := _call_with(index, size)) is not None:
-        return edges.groups(TARGET)
-    if sums and src.numel() < _NARROW * src.size(0):
-        return None
-    return plan_index(index, int(index.max()) + 1 if size is None else int(size))
+        return reduced(Along(edges), src, 0, how, None)
+    return reduce_over(src, _plan(index, size), how)
 
 
 def scatter(
@@ -77,10 +91,25 @@ def scatter(
         if is_along and _call_with(index, dim_size) is form.along.edges:
             return form.total(how[0])
     src = settled(src, "scatter")
-    plan = _groups(src, index, dim, dim_size, how in BASIC[:2]) if how in BASIC else None
-    if plan is None:
-        return utils.scatter(src, index, dim, dim_size, reduce)
-    return reduce_over(src, plan, how[0])
+    out = _reduced(src, index, dim, dim_size, how[0]) if how in BASIC else None
+    return utils.scatter(src, index, dim, dim_size, reduce) if out is None else out
+
+
+class _Softmax(torch.autograd.Function):
+    """`of_group(x, how)` gives each row the reduction of its group. Only the result is kept."""
+
+    @staticmethod
+    def forward(ctx: Any, src: Tensor, of_group: Callable[[Tensor, str], Tensor]) -> Tensor:
+        out = (src - of_group(src, "max")).exp_()
+        ctx.save_for_backward(out.div_(of_group(out, "sum")))
+        ctx.of_group = of_group
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (out,) = ctx.saved_tensors
+        weighted = grad * out
+        return weighted.addcmul(out, ctx.of_group(weighted, "sum"), value=-1), None
 
 
 def softmax(
@@ -91,17 +120,25 @@ def softmax(
     dim: int = 0,
 ) -> Tensor:
     src = settled(src, "softmax")
-    plan = _groups(src, index, dim, num_nodes)
-    if plan is None:
+    if index is None or not _fits(src, index, dim):
         return utils.softmax(src, index, ptr, num_nodes, dim)
+    # The result is a copy, since callers of PyG's softmax may write to theirs.
+    if src.is_cpu:  # whose kernel for an index is faster on the few columns of scores
+        rows, size = index.long(), _size(index, num_nodes)
+
+        def of_group(x: Tensor, how: str) -> Tensor:
+            combine = groups.MAX if how == "max" else groups.SUM
+            return groups.take_rows(groups.reduce_rows(x, rows, size, combine), rows)
+
+        return _Softmax.apply(src, of_group).clone()
+    plan = _plan(index, num_nodes)
     back = plan.transposed()
-    powers = (src - reduce_over(reduce_over(src.detach(), plan, "max"), back)).exp()
-    return powers / reduce_over(reduce_over(powers, plan), back)
+    return _Softmax.apply(src, lambda x, how: reduce_over(reduce_over(x, plan, how), back)).clone()
 
 
 def _pool(original: Any, reduce: str, x: Tensor, batch: Tensor | None, size: int | None) -> Tensor:
-    plan = _groups(x, batch, -2, size, sums=reduce != "max")
-    return original(x, batch, size) if plan is None else reduce_over(x, plan, reduce)
+    out = _reduced(x, batch, -2, size, reduce)
+    return original(x, batch, size) if out is None else out
 
 
 def global_add_pool(x: Tensor, batch: Tensor | None, size: int | None = None) -> Tensor:

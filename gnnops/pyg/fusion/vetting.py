@@ -6,6 +6,7 @@ It can if everything that it may reach is a plain PyTorch operation that writes 
 import builtins
 import dis
 import math
+import sys
 from collections.abc import Iterator
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
@@ -77,6 +78,12 @@ def names_in(code: CodeType) -> Names:
         elif name in _REFUSED:
             obstacle = f"uses {name}"
     return Names(*map(frozenset, found.values()), obstacle)  # type: ignore[call-arg, arg-type]
+
+
+@cache
+def _members(library: str, used: frozenset[str]) -> list[str]:
+    """The names in `used` that may stand for something of a module's, not for a tensor's method."""
+    return sorted((used - _TENSOR_NAMES) & vars(sys.modules[library]).keys())
 
 
 def is_plain(value: Any) -> bool:
@@ -167,10 +174,8 @@ class Vetting:
             return f"uses {name}"
         if not self._is_new(library.__name__, used):
             return None
-        for member in sorted(used - _TENSOR_NAMES):
-            if member in library.__dict__ and (
-                obstacle := self._value(getattr(library, member), member, owner, used)
-            ):
+        for member in _members(library.__name__, used):
+            if obstacle := self._value(getattr(library, member), member, owner, used):
                 return obstacle
         return None
 

@@ -126,10 +126,12 @@ def is_ordinary(layer: Any, x: Any, edge_index: Any, others: list[Any]) -> bool:
         if not is_dense or edge_index.dtype not in (torch.int64, torch.int32):
             return False
         # An EdgeIndex may be alone in knowing the number of targets.
-        if hasattr(edge_index, "as_tensor") and source is not x and x[1] is None:
+        if source is not x and x[1] is None and hasattr(edge_index, "as_tensor"):
             return False
-    deep = [isinstance(other, Tensor) and other.dim() > 2 for other in others]
-    return source.is_floating_point() and not any(deep) and not is_watched(layer)
+    for other in others:
+        if isinstance(other, Tensor) and other.dim() > 2:
+            return False
+    return source.is_floating_point() and not is_watched(layer)
 
 
 def or_pyg(fused: F) -> F:
