@@ -18,6 +18,7 @@ FAMILIES = [
     "scatter",
     "drop_in",
     "plan",
+    "dense",
     "gin",
     "layers",
     "pyg_layers",
@@ -44,6 +45,7 @@ def main() -> None:
     add("--large", type=float, help="scales the cases sized for a GPU (default: 1 there, else 0)")
     add("--only", default="", metavar="REGEX", help="the cases to run, by name")
     add("--skip", default="$^", metavar="REGEX", help="peers to leave out, such as 'compiled'")
+    add("--threads", type=int, help="(default: PyTorch's choice)")
     add("--seconds", default=1.0, type=float, help="time for each case, after three rounds")
     add("--verbose", action="store_true", help="show the time of every contender")
     add("--out", type=Path, help="append each result to this file, as a line of JSON")
@@ -51,6 +53,7 @@ def main() -> None:
     if unknown := set(options.families) - set(FAMILIES):
         parser.error(f"unknown family {unknown.pop()}")
 
+    torch.set_num_threads(options.threads or torch.get_num_threads())
     warnings.filterwarnings("ignore", "Sparse .*")
     large = float(options.device.type == "cuda") if options.large is None else options.large
     dtype = getattr(torch, options.dtype)

@@ -1,6 +1,5 @@
 """Group convolution, the search for paths and cycles, and a training step of Autobahn."""
 
-import copy
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import product
@@ -13,7 +12,7 @@ from torch import Tensor
 import gnnops
 from benchmarks import graphs
 from benchmarks.harness import Case, Contest, Settings, check_agreement, forward_backward
-from benchmarks.training import patched, plain, trainer
+from benchmarks.training import patched, plain, product_flops, trainer
 from gnnops.plans.graph import Plan
 from gnnops.structure import Search, Shape
 
@@ -215,10 +214,7 @@ def step(settings: Settings, width: int, prepared: bool = False) -> Contest:
     return Contest(
         train(model, lambda: [batch if prepared else raw]),
         {"PyTorch": patched(train(twin, lambda: [batch]), theirs)},
-        floor=patched(
-            train(copy.deepcopy(model), lambda: [batch]),
-            dict.fromkeys(paths, lambda x, *_: x.clone()),
-        ),
+        flops=product_flops(model, batch),
         check=lambda: check_agreement(
             "PyTorch", patched(lambda: twin(batch), theirs)(), model(batch)
         ),

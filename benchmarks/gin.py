@@ -12,7 +12,7 @@ from torch import Tensor, nn
 import gnnops
 from benchmarks import graphs
 from benchmarks.harness import Case, Contest, Run, Settings, check_agreement
-from benchmarks.training import patched, plain, replayer, shuffled, trainer
+from benchmarks.training import plain, product_flops, replayer, shuffled, trainer
 
 
 class PyGGIN(nn.Module):
@@ -34,6 +34,7 @@ class PyGGIN(nn.Module):
 
 def cases(settings: Settings) -> Iterator[Case]:
     yield Case("GIN epoch", "gin epoch molecules", partial(contest, settings, False))
+    yield Case("GIN in eval mode", "gin eval molecules", partial(evaluation, settings))
     if settings.large:
         yield Case("GIN epoch, resident", "gin epoch resident", partial(contest, settings, True))
 
@@ -77,12 +78,25 @@ def contest(settings: Settings, resident: bool) -> Contest:
     return Contest(
         train(model, our_batches),
         peers(their_batches),
-        floor=patched(
-            train(copy.deepcopy(model), our_batches),
-            {
-                "gnnops.pyg.layers.gin.aggregate": lambda x, *_, **__: x.clone(),
-                "gnnops.models.base.pool": lambda x, graph, *_: x[: graph.num_graphs].clone(),
-            },
-        ),
+        flops=sum(product_flops(model, batch) for batch in our_batches()),
         check=check,
     )
+
+
+def evaluation(settings: Settings) -> Contest:
+    """The whole data set in eval mode, in batches of 256."""
+    data, device = graphs.dataset("molecules", settings.data), settings.device
+    items = [pyg.data.Data(x=one.x, edge_index=one.edge_index) for one in data]
+    model = gnnops.models.create("gin", data, hidden=64, layers=5).to(device).eval()
+    twin = PyGGIN(model).to(device).eval()
+
+    @torch.no_grad()
+    def ours() -> Tensor:
+        return torch.cat([model(batch.to(device)) for batch in gnnops.data.Loader(data, 256)])
+
+    @torch.no_grad()
+    def theirs() -> Tensor:
+        batches = (batch.to(device) for batch in pyg.loader.DataLoader(items, 256))
+        return torch.cat([twin(b.x, b.edge_index, b.batch, b.num_graphs) for b in batches])
+
+    return Contest(ours, {"PyG": theirs})

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from gnnops.ops.linear import linear
 from gnnops.training.memory import keep_freed_memory
 
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler that counts memory, kept quiet
@@ -87,8 +88,12 @@ class Machine:
         source, matrix = settings.randn(length, grad=False), settings.randn(size, size, grad=False)
         target = torch.empty_like(source)
         runs = {"copy": lambda: target.copy_(source), "product": lambda: matrix @ matrix}
-        seconds = median_seconds(runs, settings.device, 0.3)
-        return Machine(2 * source.nbytes / seconds["copy"], 2 * size**3 / seconds["product"])
+        rows, weight = (settings.randn(count, 256, grad=False) for count in (4096, 256))
+        seconds = median_seconds(
+            runs | {"ours": lambda: linear(rows, weight)}, settings.device, 0.3
+        )
+        rate = max(2 * size**3 / seconds["product"], 2 * rows.numel() * 256 / seconds["ours"])
+        return Machine(2 * source.nbytes / seconds["copy"], rate)
 
 
 def forward_backward(function: Run, inputs: Sequence[Tensor], upstream: Any) -> Run:

@@ -1,6 +1,5 @@
 """A training step of M_1 and of DropGNN, 4 layers of width 64, on 32 graphs."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -14,7 +13,7 @@ import gnnops
 from benchmarks import graphs, peers
 from benchmarks.harness import Case, Contest, Settings, check_agreement, compiled
 from benchmarks.marked import KINDS, copied_edges
-from benchmarks.training import patched, plain, trainer
+from benchmarks.training import plain, product_flops, trainer
 
 
 class PyGRuns(nn.Module):
@@ -48,31 +47,6 @@ class PyGRuns(nn.Module):
         return model.head(pyg.nn.global_add_pool(x, self.owner, self.graphs))
 
 
-class _Copies(torch.autograd.Function):
-    """What an op must at least do: write `count` results of `rows` rows, and one gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: int, count: int) -> tuple[Tensor, ...]:
-        ctx.rows = len(x)
-        return tuple(_copy(x, rows) for _ in range(count))
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return _copy(grads[-1], ctx.rows), None, None
-
-
-def _copy(x: Tensor, rows: int) -> Tensor:
-    return (x[:rows] if rows <= len(x) else x[:1].expand(rows, -1)).clone()
-
-
-_STAND_INS = {
-    "gnnops.nn.marked.marked_aggregate": lambda x, *_, **__: _Copies.apply(x, len(x), 2),
-    "gnnops.nn.marked.dropped_aggregate": lambda x, *_, **__: _Copies.apply(x, len(x), 1)[0],
-    "gnnops.ops.runs.reduce_over": lambda x, plan, *_: _Copies.apply(x, len(plan[0]) - 1, 1)[0],
-    "gnnops.models.base.pool": lambda x, graph, *_: _Copies.apply(x, graph.num_graphs, 1)[0],
-}
-
-
 def cases(settings: Settings) -> Iterator[Case]:
     for name, kind in product(["m1", "drop-gnn"], KINDS):
         yield Case(f"{name} step", f"{name} step {kind}", partial(contest, settings, name, kind))
@@ -102,6 +76,6 @@ def contest(settings: Settings, name: str, kind: str) -> Contest:
             "PyG": train(twins[0], lambda: [batch]),
             "PyG compiled": train(twins[1], lambda: [batch], compiled(twins[1].forward)),
         },
-        floor=patched(train(copy.deepcopy(model), our_batches), _STAND_INS),
+        flops=product_flops(model, batch),
         check=check,
     )

@@ -1,4 +1,4 @@
-"""What the benchmarks of whole models share: plain twins of our layers, steps and their floor."""
+"""What the benchmarks of whole models share: plain twins, steps and their products."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -26,9 +26,32 @@ def plain(module: nn.Module) -> nn.Module:
     module = copy.deepcopy(module)
     if isinstance(module, gnnops.nn.Linear):
         module.__class__ = nn.Linear
+    if isinstance(module, gnnops.nn.GroupConv):
+        module.pattern.value = None  # so that it calls `group_conv`, which a peer replaces
     for name, child in module.named_children():
         setattr(module, name, plain(child))
     return module
+
+
+def product_flops(model: nn.Module, batch: Any) -> int:
+    """The operations of a step's matrix products, as the layers' formulas have them.
+
+    Each product counts three times: forward, and for the gradients of its two factors.
+    """
+    counts = []
+
+    def count(layer: Any, inputs: tuple[Any, ...], out: Tensor) -> None:
+        if isinstance(layer, nn.Linear):
+            counts.append(out.numel() * layer.in_features)
+        elif isinstance(layer, gnnops.nn.PPGNBlock):
+            counts.append(out.size(1) * int(inputs[1].graph.ptr.diff().pow(3).sum()))
+        elif isinstance(layer, (gnnops.nn.PathConv, gnnops.nn.GroupConv)):
+            entries = int(layer.pattern().by_output[0].ge(0).sum())
+            counts.append(len(out) * entries * layer.weight[0].numel())
+
+    with torch.no_grad(), nn.modules.module.register_module_forward_hook(count):
+        copy.deepcopy(model)(batch)  # a hook makes every layer run by itself
+    return 6 * sum(counts)
 
 
 def _stepper(
@@ -106,8 +129,7 @@ def replayer(
 
 
 def patched(run: Run, stand_ins: dict[str, Callable[..., Any]]) -> Run:
-    """`run` with the ops at these import paths replaced: by copies for a floor, or by a peer's."""
-
+    """`run` with the ops at these import paths replaced by a peer's."""
     for path, stand_in in stand_ins.items():
         run = mock.patch(path, stand_in)(run)
     return run

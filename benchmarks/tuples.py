@@ -12,7 +12,7 @@ from torch import Tensor
 import gnnops
 from benchmarks import graphs, peers
 from benchmarks.harness import Case, Contest, Settings, check_agreement, forward_backward
-from benchmarks.training import patched, plain, trainer
+from benchmarks.training import patched, plain, product_flops, trainer
 from gnnops import TupleSpace
 
 KINDS = ["molecules", "social", "one-large"]
@@ -161,7 +161,6 @@ def step(settings: Settings, name: str, kind: str) -> Contest:
 
     paths = "gnnops.nn.tuples.tuple_aggregate", "gnnops.nn.tuples.tuple_matmul"
     theirs = dict(zip(paths, (on_tuple_graph, padded_product), strict=True))
-    copies = (lambda x, *_, **__: x[:, None].expand(-1, 3, -1).contiguous(), lambda a, b, _: a + b)
     train = partial(trainer, dtype=settings.dtype)
     twin = plain(model)
 
@@ -173,9 +172,7 @@ def step(settings: Settings, name: str, kind: str) -> Contest:
     return Contest(
         train(model, lambda: [batch]),
         {"padded" if name == "ppgn" else "PyG": patched(train(twin, lambda: [batch]), theirs)},
-        floor=patched(
-            train(copy.deepcopy(model), lambda: [batch]), dict(zip(paths, copies, strict=True))
-        ),
+        flops=product_flops(model, batch),
         check=lambda: check_agreement(
             name, patched(partial(exactly, twin), theirs)(), exactly(model)
         ),

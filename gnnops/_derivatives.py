@@ -5,7 +5,8 @@ multilinear ops, whose derivatives are those same ops. Every other op gives its 
 them and of PyTorch's ops, or it refuses.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -26,6 +27,16 @@ Tensors = dict[str, Tensor | None]
 _unusual_passes: list[None] = []
 
 
+@contextmanager
+def through_dispatcher() -> Iterator[None]:
+    """A context in which no op takes its short cut."""
+    _unusual_passes.append(None)
+    try:
+        yield
+    finally:
+        _unusual_passes.pop()
+
+
 class Differentiable:
     """An op with derivatives. Call it with a keyword for each argument of its schema.
 
@@ -37,8 +48,8 @@ class Differentiable:
         gradients: `gradients(a, *upstream)` gives those of the inputs, by name. Of several upstream
             gradients, that of an unused result is None.
         keep: `keep(a, output)` gives the tensors to save, which the other functions then find in
-            `a`. By default they are the inputs. The first may be left out if no derivative
-            depends on it.
+            `a`. By default they are the inputs. The first and the last may be left out if no
+            derivative depends on them.
         outputs: the number of leading results that have gradients.
         formula: `formula(a)` computes those results with ops that have all derivatives.
         multilinear: whether a call is linear in each input, and `gradients` is made of ops that
@@ -76,21 +87,30 @@ class Differentiable:
         )
 
     def __call__(self, **named: Any) -> Any:
+        return self.call(named)
+
+    def call(self, named: dict[str, Any]) -> Any:
+        """The op on a dictionary of its arguments, which it may change."""
         if is_compiling() or _unusual_passes or needs_dispatcher():
             return self.op(*self.schema.flatten(named))
         # On a batch of molecules, the dispatcher's Python kernels take longer than ours.
-        output = self._kernel(self.schema.flatten(named))
+        return self.attach(named, self._kernel(self.schema.flatten(named)))
+
+    def attach(self, named: dict[str, Any], output: Any) -> Any:
+        """Gives gradients to what the op computes from these arguments. For eager mode only."""
         if torch.is_grad_enabled():
             self._apply([named, output], *map(named.get, self.inputs))
         return output
 
-    def _forward(self, ctx: Any, call: list[Any], first: Tensor, *_: Any) -> Any:
+    def _forward(self, ctx: Any, call: list[Any], *inputs: Any) -> Any:
         """Ties the results of a call, [arguments, output], to its inputs, in place."""
         named, output = call
         named["needed"] = self._needed(ctx.needs_input_grad)
         kept = self.keep(arguments(named), output)
         ctx.save_for_backward(*kept.values())
-        ctx.record = named | self._blank, tuple(kept), first.shape, first.dtype
+        first, last = inputs[0], inputs[-1]
+        shapes = first.shape, None if last is None else last.shape
+        ctx.record = named | self._blank, tuple(kept), shapes, first.dtype
         if type(output) is not tuple:
             return output
         if self.outputs == 1:
@@ -102,20 +122,17 @@ class Differentiable:
         given = upstream[0] if upstream[0] is not None else upstream[-1]
         if given is None:
             return None, *self._blank.values()
-        named, kept, shape, dtype = ctx.record
+        named, kept, shapes, dtype = ctx.record
         named = named.copy()
         named.update(zip(kept, ctx.saved_tensors))  # noqa: B905
         named["fused"] = fused = not (torch.is_grad_enabled() or is_transformed(given))
         if fused:
             return None, *map(self.gradients(arguments(named), *upstream).get, self.inputs)
-        _unusual_passes.append(None)
-        try:
-            if named[self.inputs[0]] is None:
-                zero = torch.zeros((), dtype=dtype, device=given.device)
-                named[self.inputs[0]] = zero.expand(shape)
+        with through_dispatcher():
+            for name, shape in zip((self.inputs[0], self.inputs[-1]), shapes, strict=True):
+                if named[name] is None and shape is not None:
+                    named[name] = torch.zeros((), dtype=dtype, device=given.device).expand(shape)
             return None, *map(self._composed_gradients(arguments(named), upstream).get, self.inputs)
-        finally:
-            _unusual_passes.pop()
 
     def _composed_gradients(self, a: Arguments, upstream: Sequence[Any]) -> Tensors:
         """Gradients that can be differentiated and batched in their turn."""
@@ -149,17 +166,18 @@ class Differentiable:
 
     def _differentiate(self, keys: Any, *flat: Any) -> Any:
         """The raw op's Autograd kernel. Each level of torch.func calls it on its own tensors."""
+        if not (torch.is_grad_enabled() or _compat.may_have_tangents()):  # as in compiled code
+            return _compat.below_autograd(self.op, keys, flat)
         named = self.schema.name_all(flat)
         require_constant(self.op, [v for name, v in named.items() if name not in self.inputs])
         given = {name: named[name] for name in self.inputs if named[name] is not None}
         duals = {name: split_dual(tensor) for name, tensor in given.items()}
         tangents = {name: tangent for name, (_, tangent) in duals.items() if tangent is not None}
         tracked = torch.is_grad_enabled() and any(t.requires_grad for t in given.values())
-        if not (tangents or (tracked and _compat.under_transform())):
-            pass
-        elif not self.multilinear(arguments(named)):
+        transformed = tangents or (tracked and _compat.under_transform())
+        if transformed and not self.multilinear(arguments(named)):
             return self._by_formula(named, given)
-        elif tangents:
+        if tangents:
             return self._product_rule(named | {name: duals[name][0] for name in tangents}, tangents)
         output = _compat.below_autograd(self.op, keys, flat)
         if tracked:

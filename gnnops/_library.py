@@ -46,7 +46,8 @@ def _without_derivatives(schema: Schema, fake: Callable[..., Any]) -> tuple[Any,
     op = register(schema, fake)
 
     def refuse_derivatives(keys: Any, *flat: Any) -> Any:
-        require_constant(op, flat)
+        if torch.is_grad_enabled() or needs_dispatcher():  # not so in a compiled backward pass
+            require_constant(op, flat)
         return below_autograd(op, keys, flat)
 
     LIBRARY.impl(op, refuse_derivatives, "Autograd", with_keyset=True)

@@ -7,6 +7,7 @@ from hypothesis import settings
 from torch.fx.experimental import _config as shapes
 
 from gnnops._library import LIBRARY, TRITON_KERNELS
+from gnnops.ops import dense
 
 # Otherwise torch.compile specialises on sizes that happen to be equal in the first call.
 shapes.use_duck_shape = False
@@ -32,6 +33,7 @@ def pytest_configure(config):
                 LIBRARY.impl(name, kernel, "CPU", allow_override=True)
         elif library:
             torch.ops.load_library(library)
+            dense.TILED = False  # as on a GPU
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

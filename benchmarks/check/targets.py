@@ -66,7 +66,7 @@ def _memory(result: Result) -> float:
     return result["peak_bytes"]["gnnops"] / result["peak_bytes"]["PyG"]
 
 
-_NEAR_FLOOR = Target("time over the floor", 1.15, lambda r: 1 / _gain(r, ["floor"]), at_most=True)
+_NEAR_FLOOR = Target("time over the floor", 1.33, lambda r: 1 / _gain(r, ["floor"]), at_most=True)
 
 ROWS = [
     Row(

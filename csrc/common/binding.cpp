@@ -119,12 +119,12 @@ void Call::check_device(const Tensor& tensor, const char* name) const {
                describe_device(device_type_, device_index_));
 }
 
-Data Call::input(const Tensor& tensor, const char* name, ScalarType dtype, const Shape& shape) {
+Data Call::input(const Tensor& tensor, const char* name, ScalarType dtype, Sizes shape) {
   check_device(tensor, name);
   GNNOPS_CHECK(tensor.scalar_type() == dtype, name, " must be ", describe(dtype), ", not ",
                describe(tensor.scalar_type()));
   GNNOPS_CHECK(std::ranges::equal(tensor.sizes(), shape), name, " must have shape ",
-               describe(shape), ", not ", describe(shape_of(tensor)));
+               describe(shape.vec()), ", not ", describe(shape_of(tensor)));
   if (!tensor.is_contiguous()) {
     Tensor& copy = temporaries_.emplace_back(output(shape, dtype));
     return data_of(torch::stable::copy_(copy, tensor));
@@ -135,11 +135,6 @@ Data Call::input(const Tensor& tensor, const char* name, ScalarType dtype, const
     aligned = aligned && reinterpret_cast<uintptr_t>(address) % 16 == 0;
   }
   return {address};
-}
-
-Data Call::input(const OptionalTensor& tensor, const char* name, ScalarType dtype,
-                 const Shape& shape) {
-  return tensor ? input(*tensor, name, dtype, shape) : Data{};
 }
 
 Indices Call::indices(const Tensor& tensor, const char* name, int64_t row) {
@@ -159,22 +154,24 @@ Indices Call::indices(const Tensor& tensor, const char* name, int64_t row) {
 
 Adjacency Call::adjacency(const Tensor& offsets, const Tensor& neighbours, const Tensor& edges) {
   const int64_t rows = std::max<int64_t>(offsets.numel() - 1, 0);
-  const Shape size{neighbours.numel()};
+  const int64_t size = neighbours.numel();
   return {input(offsets, "graph", ScalarType::Int, {rows + 1}),
-          input(neighbours, "graph", ScalarType::Int, size),
-          input(edges, "graph", ScalarType::Int, size), rows, size[0]};
+          input(neighbours, "graph", ScalarType::Int, {size}),
+          input(edges, "graph", ScalarType::Int, {size}), rows, size};
 }
 
 void Call::require_memory(double bytes, const char* what) const {
   if (!guard_) require_host_memory(bytes, what);
 }
 
-Tensor Call::output(const Shape& shape, ScalarType dtype) {
+Tensor Call::output(Sizes shape, ScalarType dtype) {
   const auto code = torch::stable::detail::to<int32_t>(torch::stable::detail::from(dtype));
   double bytes = aoti_torch_dtype_element_size(code);
   for (const int64_t size : shape) bytes *= size;
   require_memory(bytes, "the result");
-  Shape strides(shape.size(), 1);
+  std::array<int64_t, 66> strides;
+  GNNOPS_CHECK(shape.size() <= strides.size(), "the result would have ", shape.size(), " axes");
+  if (!shape.empty()) strides[shape.size() - 1] = 1;
   for (int64_t i = int64_t(shape.size()) - 1; i > 0; --i) {
     strides[i - 1] = strides[i] * std::max<int64_t>(shape[i], 1);
   }

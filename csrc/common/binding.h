@@ -21,6 +21,7 @@ using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 using Shape = std::vector<int64_t>;
+using Sizes = torch::headeronly::IntHeaderOnlyArrayRef;  // a Shape, or a list that needs no heap
 
 Shape shape_of(const Tensor& tensor);
 // The shape of `tensor` with another number of rows.
@@ -41,8 +42,10 @@ class Call final : public Context {
   Call(const Tensor& first, const char* name);
 
   // The contiguous data of an argument that must have this dtype and shape.
-  Data input(const Tensor& tensor, const char* name, ScalarType dtype, const Shape& shape);
-  Data input(const OptionalTensor& tensor, const char* name, ScalarType dtype, const Shape& shape);
+  Data input(const Tensor& tensor, const char* name, ScalarType dtype, Sizes shape);
+  Data input(const OptionalTensor& tensor, const char* name, ScalarType dtype, Sizes shape) {
+    return tensor ? input(*tensor, name, dtype, shape) : Data{};
+  }
 
   // An int32 or int64 vector, or one row of such a matrix.
   Indices indices(const Tensor& tensor, const char* name, int64_t row = -1);
@@ -50,7 +53,7 @@ class Call final : public Context {
   // The entries of a plan are trusted: only Graph and the loader make them.
   Adjacency adjacency(const Tensor& offsets, const Tensor& neighbours, const Tensor& edges);
 
-  Tensor output(const Shape& shape, ScalarType dtype);
+  Tensor output(Sizes shape, ScalarType dtype);
 
   // If `input` is given, appends an output like it to `grads`, and returns that output's data.
   Data gradient(const OptionalTensor& input, std::vector<Tensor>& grads);
@@ -74,7 +77,7 @@ class Call final : public Context {
 // Null for a tensor with no elements.
 inline Data data_of(const Tensor& tensor) { return {tensor.mutable_data_ptr()}; }
 
-// The six tensors of gnnops.graph.Plan, as parameters and as a checked Plan.
+// The six tensors of gnnops.plans.graph.Plan, as parameters and as a checked Plan.
 #define GNNOPS_PLAN_PARAMETERS                                                \
   const Tensor &in_offsets, const Tensor &in_sources, const Tensor &in_edges, \
       const Tensor &out_offsets, const Tensor &out_targets, const Tensor &out_edges

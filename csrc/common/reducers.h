@@ -36,10 +36,10 @@ struct Max {
 };
 
 // Count, mean and sum of squared deviations, merged without cancellation (Chan et al., 1979).
-template <class L>
+template <class L, class Count = int64_t>
 struct Moments {
   typename L::Values mean, squares;
-  int64_t count;
+  Count count;
 
   static GNNOPS_INLINE Moments start() { return {}; }
   GNNOPS_INLINE void merge(const Moments& later) {

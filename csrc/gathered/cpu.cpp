@@ -55,14 +55,14 @@ int64_t cost_of(int64_t multiplications) { return multiplications / 16 + 1; }
 
 }  // namespace
 
-void gathered_product(Context&, Dtype dtype, int64_t count, const Rows& x, Data weight, Data bias,
+void gathered_product(Context&, Dtype dtype, int64_t count, const Rows& x, Data weight,
                       const Entries& entries, const Rows& out) {
   constexpr int64_t kChunk = 48;  // rows that go through one tile of the weights in turn
   const int64_t depth = x.width, width = out.width;
   const int64_t x_stride = x.positions * depth, out_stride = out.positions * width;
   with_blocks(dtype, width, [&]<class L>() {
     using T = typename L::Scalar;
-    const T *from = x.data, *matrices = weight, *offset = bias;
+    const T *from = x.data, *matrices = weight;
     T* to = out.data;
     parallel_ranges(
         count, cost_of(entries.length * depth * out_stride), [=](int64_t begin, int64_t end) {
@@ -72,7 +72,7 @@ void gathered_product(Context&, Dtype dtype, int64_t count, const Rows& x, Data 
               const L lanes(width, i % L::tiles(width));
               for (int64_t s = begin; s < std::min(end, begin + kChunk); s += Block<L>::kRows) {
                 Block<L> block;
-                block.fill(offset ? lanes.load(offset, 0) : typename L::Values{});
+                block.fill({});
                 entries.each(q, [&](int64_t p, int64_t w) GNNOPS_ALWAYS {
                   block.add(lanes, from + s * x_stride + p * depth, x_stride, 1, end - s,
                             matrices + w * depth * width, width, depth);

@@ -34,7 +34,7 @@ Tensor gathered_matmul(const Tensor& x, const Tensor& weight, const Tensor& by_o
   const Data matrices = call.input(weight, "weight", x.scalar_type(),
                                    {entries_of(call, by_weight).rows, from.width, width});
   const Tensor out = call.output({x.size(0), entries.rows, width}, x.scalar_type());
-  gathered_product(call, dtype, x.size(0), from, matrices, {}, entries,
+  gathered_product(call, dtype, x.size(0), from, matrices, entries,
                    {data_of(out), entries.rows, width});
   return out;
 }

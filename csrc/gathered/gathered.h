@@ -28,9 +28,9 @@ struct Rows {
   int64_t positions, width;
 };
 
-// `entries` lists (p, w) for each q. `bias` is [out.width], if it is given.
+// `entries` lists (p, w) for each q.
 void gathered_product(Context& context, Dtype dtype, int64_t count, const Rows& x, Data weight,
-                      Data bias, const Entries& entries, const Rows& out);
+                      const Entries& entries, const Rows& out);
 
 // out[w] = Σ_s Σ a[s, p]ᵀ · b[s, q]. `entries` lists (p, q) for each w.
 void gathered_outer(Context& context, Dtype dtype, int64_t count, const Rows& a, const Rows& b,

@@ -62,6 +62,18 @@ struct Worker {
     }
   }
 
+  // A small graph is read in order first. Gathering a tile of each row would wait for each line.
+  GNNOPS_INLINE void fetch(const Item& item) const {
+    const int64_t size = item.n * item.n * op.width, start = item.start * op.width;
+    if (item.n > kBlock || size * sizeof(T) > (400 << 10)) return;
+    const T *a = op.a, *b = op.b;
+    for (int64_t i = start; i < start + size; i += 64 / sizeof(T)) {
+      __builtin_prefetch(a + i, 0, 2);
+      __builtin_prefetch(b + i, 0, 2);
+      __builtin_prefetch(out + i, 0, 2);
+    }
+  }
+
   void run(const Item& item, const L lanes) const {
     const auto [start, n, top, left] = item;
     const int64_t height = std::min(kBlock, n - top), length = std::min(kBlock, n - left);
@@ -123,6 +135,7 @@ void multiply_tuples(Context& context, const TupleProduct& op, Data out) {
       auto* own = scratch + task * kEach;
       const Worker<T, L> worker{op, out, own, own + kPanel, own + 2 * kPanel};
       while (const auto range = blocks.take()) {
+        worker.fetch(items[range->begin]);
         for (int64_t tile = 0; tile < L::tiles(op.width); ++tile)
           worker.run(items[range->begin], L(op.width, tile));
       }

@@ -268,6 +268,14 @@ class Stack(Network):
         self.virtual = nn.ModuleList(MLP(self.hidden, self.hidden, self.hidden) for _ in updates)
         self.has_virtual_node = wanted
 
+    def nothing_between(self, batch: Batch) -> bool:
+        """Whether `between_layers` would leave every state as it is, and take note of none."""
+        return not (self.has_virtual_node or self.drop.p or hasattr(batch, "layer_vectors"))
+
+    def pool_virtual(self, x: Tensor, graph: Graph) -> Tensor:
+        """What the virtual node reads."""
+        return pool(x, graph)
+
     def between_layers(self, batch: Batch, dropout: bool = True) -> Callable[..., Tensor]:
         """A function for one pass, to be applied to the input of every layer, the first included.
 
@@ -280,7 +288,8 @@ class Stack(Network):
                 pooled.append(0)
                 return x
             if self.has_virtual_node:
-                pooled.append(self.virtual[len(pooled) - 1](pool(x, batch.graph) + pooled[-1]))
+                state = self.pool_virtual(x, batch.graph) + pooled[-1]
+                pooled.append(self.virtual[len(pooled) - 1](state))
                 x = x + unpool(pooled[-1], batch.graph)
             self.hand_over(batch, x, graph)
             return self.drop(x) if dropout and self.drop.p else x

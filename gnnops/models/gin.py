@@ -11,6 +11,7 @@ from gnnops.models.base import Stack
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Structure
 from gnnops.nn import MLP, Encoder, GINConv, GINEConv
+from gnnops.nn.gin import convolve, convolve_all
 
 
 class GINLayers(Stack):
@@ -42,9 +43,12 @@ class GINLayers(Stack):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, edges = self.encode_nodes(batch), self.encode_edges(batch)
+        direct = not edges and self.nothing_between(batch)
+        if direct and (out := convolve_all(self.convs, x, batch.graph)) is not None:
+            return out
         between = self.between_layers(batch)
         for conv in self.convs:
-            x = conv(between(x), batch.graph, *edges)
+            x = convolve(conv, between(x), batch.graph, *edges)
         return x
 
 

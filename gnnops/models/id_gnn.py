@@ -13,6 +13,7 @@ from gnnops.models.base import Stack
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
+from gnnops.nn.gin import convolve
 from gnnops.ops.aggregate import gather
 from gnnops.ops.scatter import pool
 from gnnops.plans.graph import Graph
@@ -112,7 +113,7 @@ class IDGNNFast(_IDGNN):
         x = self.encode_nodes(batch) + self.walk_encoder(batch.walks, None, batch.num_nodes)
         edges, between = self.encode_edges(batch), self.between_layers(batch)
         for conv in self.convs:
-            x = conv(between(x), batch.graph, *edges)
+            x = convolve(conv, between(x), batch.graph, *edges)
         return x
 
 
@@ -154,7 +155,7 @@ class IDGNNFull(_IDGNN):
         for conv, from_root in zip(self.convs, self.from_root, strict=True):
             x = between(x)
             own = from_root(torch.index_select(x, 0, roots)).to(x.dtype)
-            x = conv(x.index_add(0, roots, own), ego.graph, *edges)
+            x = convolve(conv, x.index_add(0, roots, own), ego.graph, *edges)
         return x
 
     def embed_nodes(self, batch: Batch) -> Tensor:

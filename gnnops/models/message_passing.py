@@ -20,6 +20,7 @@ from gnnops.nn import (
     SAGEConv,
     TransformerConv,
 )
+from gnnops.nn.dense import normalise
 from gnnops.nn.seed_pool import SeedPool
 
 
@@ -65,7 +66,8 @@ class _Residual(Stack):
                 x = conv(between(x.relu() if layer else x), graph, *edges)
             else:
                 x = between(x)
-                x = x + self.drop(self.norms[layer](conv(x, graph, *edges)))
+                norm, update = self.norms[layer], conv(x, graph, *edges)
+                x = x + self.drop(norm(update)) if self.drop.p else normalise(norm, update, x)
         return x
 
 

@@ -12,6 +12,7 @@ from gnnops.models.base import Stack
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Linear
 from gnnops.nn.checkpoint import checkpointed
+from gnnops.nn.dense import Dense, normalise_sum
 from gnnops.ops.aggregate import aggregate, reduce_over
 from gnnops.ops.scatter import pool
 from gnnops.plans.graph import Graph
@@ -40,7 +41,7 @@ class _Round(nn.Module):
         self.norm = BatchNorm(width, relu=True)
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        return self.norm(self.own(x) + self.neighbours(aggregate(x, graph)))
+        return normalise_sum(self.norm, (self.own, x), (self.neighbours, aggregate(x, graph)))
 
 
 class SetGNN(Stack):
@@ -75,7 +76,7 @@ class SetGNN(Stack):
             {str(k): nn.ModuleList(_Round(hidden) for _ in range(layers)) for k in orders}
         )
         width = len(orders) * hidden
-        self.to_nodes = nn.Sequential(
+        self.to_nodes = Dense(
             BatchNorm(width), Linear(width, hidden, bias=False), BatchNorm(hidden)
         )
 

@@ -7,7 +7,22 @@ from torch import Tensor, nn
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
 from gnnops.nn import MLP, TOGL, BatchNorm, FiltrationReadout, GCNConv, GINConv
+from gnnops.nn.dense import is_plain, normalise
+from gnnops.nn.gin import convolve
+from gnnops.ops.gcn import gcn_aggregate
 from gnnops.ops.scatter import pool
+from gnnops.plans.graph import Graph
+from gnnops.pyg.watching import is_watched
+
+
+def _in_any_order(conv: Any, x: Tensor, graph: Graph) -> Tensor:
+    """A GCN layer in float64. Rounded to float32, it does not depend on the order of its sums.
+
+    TOGL's pairs jump where two values pass each other, so one rounding could change them.
+    """
+    if not is_plain(conv, GCNConv) or is_watched(conv):
+        return conv(x, graph)
+    return gcn_aggregate(conv.lin(x).double(), graph) + conv.bias
 
 
 class TopologicalGCN(Stack):
@@ -38,16 +53,19 @@ class TopologicalGCN(Stack):
         self.norms = nn.ModuleList(BatchNorm(hidden, relu=True) for _ in self.convs)
         self.add_virtual_node(virtual_node, layers)
 
+    def pool_virtual(self, x: Tensor, graph: Graph) -> Tensor:
+        return pool(x.double(), graph).to(x.dtype)
+
     def _propagate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         graph, x, between = batch.graph, self.encode_nodes(batch), self.between_layers(batch)
         steps = list(zip(self.convs, self.norms, strict=True))
         for conv, norm in steps[: self.position]:
             x = between(x)
-            x = x + norm(conv(x, graph))
+            x = x + norm(_in_any_order(conv, x, graph)).to(x.dtype)
         x, cycles = self.togl(between(x), graph)
         for conv, norm in steps[self.position :]:
             x = between(x)
-            x = x + norm(conv(x, graph))
+            x = normalise(norm, conv(x, graph), x)
         return x, cycles
 
     def embed_nodes(self, batch: Batch) -> Tensor:
@@ -84,7 +102,7 @@ class GFL(Stack):
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
         for conv in (*self.convs, self.pool.conv):
-            x = conv(between(x), batch.graph)
+            x = convolve(conv, between(x), batch.graph)
         return x
 
     def embed(self, batch: Batch) -> Tensor:

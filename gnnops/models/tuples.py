@@ -14,6 +14,8 @@ from gnnops.models.base import Stack
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import BatchNorm, Linear, PPGNBlock, TupleConv, TupleEncoder
 from gnnops.nn.checkpoint import checkpointed
+from gnnops.nn.dense import Dense
+from gnnops.nn.first_round import first_round
 from gnnops.nn.tuples import CountingTupleConv
 from gnnops.ops.tuple_space import TupleSpace
 from gnnops.plans.simple import require_simple, undirected_simple
@@ -68,7 +70,7 @@ class _TupleNetwork(Stack):
         self.tuple_encoder = TupleEncoder(k, hidden)
         self.layers = nn.ModuleList(self.new_layer() for _ in range(layers))
         # Affine, so that the model sees no more than the histogram of the tuples' colours.
-        self.to_nodes = nn.Sequential(
+        self.to_nodes = Dense(
             BatchNorm(2 * hidden), Linear(2 * hidden, hidden, bias=False), BatchNorm(hidden)
         )
 
@@ -88,8 +90,18 @@ class _TupleNetwork(Stack):
     def embed_nodes(self, batch: Batch) -> Tensor:
         space, between = batch.tuples, self.between_layers(batch)
         (edges,) = self.encode_edges(batch)
-        x = self.tuple_encoder(self.encode_nodes(batch), edges, space)
-        for depth, layer in enumerate(self.layers):
+        nodes, layers = self.encode_nodes(batch), list(enumerate(self.layers))
+        x = (
+            None
+            if self.checkpoint
+            else first_round(self.tuple_encoder, self.layers[0], nodes, edges, space)
+        )
+        if x is None:
+            x = self.tuple_encoder(nodes, edges, space)
+        else:
+            between(nodes)  # the first layer's input, which it leaves alone
+            layers = layers[1:]
+        for depth, layer in layers:
             inputs = between(x), space, *self.further_inputs(batch, depth)
             x = checkpointed(layer, *inputs) if self.checkpoint else layer(*inputs)
         return self.to_nodes(torch.cat([space.diagonal(x), space.pool(x, 0)], 1))

@@ -1,14 +1,15 @@
 """Convolution over a neuron's symmetries, and the Autobahn layer (Thiede et al., 2021)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gnnops.nn.constant import Constant
-from gnnops.nn.dense import MLP, BatchNorm
+from gnnops.nn.dense import MLP, BatchNorm, is_plain
 from gnnops.ops.gathered import gathered_matmul
-from gnnops.ops.group_conv import Support, group_conv, support_rows
+from gnnops.ops.group_conv import Support, gathered_pattern, group_conv, support_rows
 from gnnops.plans.group import AutomorphismGroup
 from gnnops.plans.pattern import Pattern
 from gnnops.structure.neurons import Neurons, Shape
@@ -33,12 +34,21 @@ class GroupConv(nn.Module):
         super().__init__()
         rows = support_rows(group, support)
         self.group, self.support = Constant(group), None if support is None else rows
+        self.pattern = Constant(gathered_pattern(group, rows, in_channels, out_channels))
         self.weight = _filter(len(rows), in_channels, out_channels)
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        out = group_conv(x, self.weight, self.group(), self.support)
+        if (pattern := self.pattern()) is None:
+            out = group_conv(x, self.weight, self.group(), self.support)
+        else:
+            out = gathered_matmul(x, self.weight, pattern)
         return out if self.bias is None else out + self.bias.to(out.dtype)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "pattern"):  # pickled by an earlier version
+            self.pattern = Constant(None)
 
 
 class PathConv(nn.Module):
@@ -63,19 +73,31 @@ class _Residual(nn.Module):
         super().__init__()
         self.is_path, places = shape.is_path, len(shape.nodes)
         channels = width if shape.is_path else places * width
-        self.convs = nn.ModuleList(
+        self.convs: Any = nn.ModuleList(
             PathConv(places, width)
             if shape.is_path
             else GroupConv(shape.group, channels, channels, shape.support, False)
             for _ in range(2)
         )
-        self.norms = nn.ModuleList(BatchNorm(channels, relu=True) for _ in range(2))
+        self.norms: Any = nn.ModuleList(BatchNorm(channels, relu=True) for _ in range(2))
 
     def forward(self, x: Tensor) -> Tensor:
         y = x.flatten(0, 1) if self.is_path else x.flatten(2)
+        if self._is_plain():
+            (first, second), (inner, outer), rows = self.convs, self.norms, y.flatten(0, 1)
+            pending = inner.after(rows, first.weight, through=first.pattern(), finish=False)
+            out = outer.after(pending, second.weight, through=second.pattern(), residual=rows)
+            return out.view_as(x)
         for conv, norm in zip(self.convs, self.norms, strict=True):
             y = norm(conv(y).flatten(0, 1)).view_as(y)
         return x + y.view_as(x)
+
+    def _is_plain(self) -> bool:
+        kind = PathConv if self.is_path else GroupConv
+        return all(
+            is_plain(conv, kind) and conv.pattern() is not None and is_plain(norm, BatchNorm)
+            for conv, norm in zip(self.convs, self.norms, strict=True)
+        )
 
 
 class AutobahnLayer(nn.Module):

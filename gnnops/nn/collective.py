@@ -7,20 +7,16 @@ import torch.distributed as dist
 from torch import Tensor
 
 
-def _all_reduce(x: Tensor) -> Tensor:
-    total = x.clone(memory_format=torch.contiguous_format)
-    dist.all_reduce(total)
-    return total
-
-
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        return _all_reduce(x)
+        total = x.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total)
+        return total
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return _all_reduce(grad)
+        return summed(grad)
 
 
 def summed(x: Tensor) -> Tensor:
@@ -28,20 +24,13 @@ def summed(x: Tensor) -> Tensor:
     return _Sum.apply(x)
 
 
-def moments(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The number of rows in all processes, and each column's mean and biased variance, in float64.
+def merged_moments(count: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The number of rows in all processes, and each column's mean and biased variance over them.
 
-    A process may have no rows. Its own are centred first, so one exchange loses no accuracy.
+    The arguments are this process's own, in float64. A process may have no rows.
     """
-    count = x.new_ones(x.size(0), dtype=torch.float64).sum()
-    centre = x.detach().sum(0) / count.clamp(min=1).to(x.dtype)
-    centred = x - centre
-    first, second, origin = (t.double() for t in (centred.sum(0), centred.square().sum(0), centre))
-    own = (
-        count.expand_as(first),
-        first + count * origin,
-        second + origin * (2 * first + count * origin),
-    )
-    counts, sums, squares = summed(torch.stack(own))
-    mean, square = sums / counts.clamp(min=1), squares / counts.clamp(min=1)
-    return counts[0].detach(), mean, (square - mean.square()).clamp(min=0)
+    own = count * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
+    counts, sums, squares = summed(own)
+    divisor = counts.masked_fill(counts == 0, 1)
+    mean = sums / divisor
+    return counts[0].detach(), mean, (squares / divisor - mean.square()).clamp(min=0)

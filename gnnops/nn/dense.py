@@ -1,16 +1,19 @@
 """The layers between the graph ops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnops.nn.collective import moments
-from gnnops.ops._dtypes import accumulator
-from gnnops.ops.aggregate import gather
-from gnnops.ops.norm import batch_norm
+from gnnops._compat import has_global_hooks, is_hooked
+from gnnops.nn.collective import merged_moments
+from gnnops.ops.dense import Norm, Pending, dense
+from gnnops.ops.dense_stack import dense_stack, suits_stack
+from gnnops.ops.embed import embed
+from gnnops.ops.linear import linear
+from gnnops.plans.graph import Graph
 
 # Older pickles name all of these in this module.
 from gnnops.pyg.layers.linear import GlorotLinear, _LazyGlorotLinear, _LazyLinear  # noqa: F401
@@ -29,7 +32,6 @@ class BatchNorm(nn.BatchNorm1d):
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
-    momentum: float
 
     def __init__(
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, *, relu: bool = False
@@ -37,39 +39,153 @@ class BatchNorm(nn.BatchNorm1d):
         super().__init__(num_features, eps, momentum)
         self.relu = relu
 
-    def forward(self, x: Tensor) -> Tensor:
-        if self.training and self.synchronised:
-            return self._across_processes(x)
-        mean, variance = self.running_mean, self.running_var
-        if not self.training or x.size(0) < 2:
-            if self.training:  # a later pass may update them before this one's backward
-                mean, variance = mean.clone(), variance.clone()
-            out = F.batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
-            return out.relu_() if self.relu else out
-        out, batch_mean, batch_variance = batch_norm(x, self.weight, self.bias, self.eps, self.relu)
-        mean.lerp_(batch_mean.to(mean.dtype), self.momentum)
-        variance.lerp_(batch_variance.to(mean.dtype), self.momentum)
-        self.num_batches_tracked.add_(1)
-        return out
+    def forward(self, x: Tensor, row_weight: Tensor | None = None) -> Tensor:
+        """`row_weight`, [N], says how many rows each one stands for in the statistics."""
+        return self.after(x, row_weight=row_weight)
 
-    def _across_processes(self, x: Tensor) -> Tensor:
-        wide = x.to(accumulator(x.dtype))
-        count, mean, variance = moments(wide)
+    def after(self, x: Any, weight: Tensor | None = None, bias: Any = None, **options: Any) -> Any:
+        """The op `dense`, with this as its normalisation. No hook runs."""
+        rows = (x.values if isinstance(x, Pending) else x).size(0)
+        if self.training and self.synchronised:
+            return self._across_processes(rows, x, weight, bias, **options)
+        mean, variance = self.running_mean, self.running_var
+        batches = self.num_batches_tracked if self.training and rows > 1 else None
+        momentum = self._momentum()
+        norm = Norm(self.weight, self.bias, self.eps, self.relu, mean, variance, batches, momentum)
+        return dense(x, weight, bias, norm, **options)
+
+    def _momentum(self) -> float:
+        """As in PyTorch, None asks for the plain mean over all batches."""
+        return 1 / (int(self.num_batches_tracked) + 1) if self.momentum is None else self.momentum
+
+    def _across_processes(
+        self, rows: int, *inputs: Any, finish: bool = True, residual: Any = None, **options: Any
+    ) -> Any:
+        """The block standardises by its own rows, and the exchange then corrects its affine map."""
+        unit = Norm(torch.ones_like(self.weight), torch.zeros_like(self.bias), max(self.eps, 1e-12))
+        own = dense(*inputs, unit, finish=False, **options)  # type: ignore[call-arg]
+        centre, scale, _ = own.affine.double()
+        weights = options.get("row_weight")
+        count = centre.new_full((), rows) if weights is None else weights.double().sum()
+        count, mean, variance = merged_moments(count, centre, scale**-2 - unit.eps)
         enough = count > 1
         with torch.no_grad():
             for running, found in ((self.running_mean, mean), (self.running_var, variance)):
-                running.add_((found - running) * self.momentum * enough)
+                running.add_((found - running) * self._momentum() * enough)
             self.num_batches_tracked.add_(enough)
-        mean = torch.where(enough, mean, self.running_mean).to(wide.dtype)
+        mean = torch.where(enough, mean, self.running_mean)
         scale = self.weight * (torch.where(enough, variance, self.running_var) + self.eps).rsqrt()
-        out = torch.addcmul(self.bias, wide - mean, scale.to(wide.dtype)).to(x.dtype)
-        return out.relu_() if self.relu else out
+        affine = torch.stack([mean, scale, self.bias.double()]).to(own.affine.dtype)
+        pending = own._replace(affine=affine, relu=self.relu)
+        return dense(pending, residual=residual) if finish else pending
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, relu={self.relu}"
 
 
-class MLP(nn.Sequential):
+def is_plain(module: nn.Module, kind: type) -> bool:
+    """Whether calling `module` would run the `forward` of `kind` and nothing else, so that a fused
+    op may stand in for the call."""
+    return type(module) is kind and not is_hooked(module) and not has_global_hooks()
+
+
+def normalise(norm: nn.Module, x: Tensor, residual: Tensor) -> Tensor:
+    """norm(x) + residual, in one op where that changes nothing."""
+    if isinstance(norm, BatchNorm) and is_plain(norm, BatchNorm):
+        return norm.after(x, residual=residual)
+    return norm(x) + residual
+
+
+def normalise_sum(norm: Any, first: tuple[Any, Tensor], second: tuple[Any, Tensor]) -> Tensor:
+    """norm(f(x) + g(y)), for the pairs (f, x) and (g, y) of a linear map and its input."""
+    (f, x), (g, y) = first, second
+    if is_plain(norm, BatchNorm) and is_plain(f, Linear) and is_plain(g, Linear) and g.bias is None:
+        return norm.after(x, f.weight, f.bias, extra=y, extra_weight=g.weight)
+    return norm(f(x) + g(y))
+
+
+Block = tuple[Linear | None, BatchNorm | None]
+
+
+def _as_blocks(layers: Iterable[Any]) -> list[Block] | None:
+    """Each linear map with the normalisation after it, unless some layer must be called."""
+    blocks: list[Block] = []
+    for layer in layers:
+        if is_hooked(layer):
+            return None
+        if type(layer) is Linear:
+            blocks.append((layer, None))
+        elif type(layer) is not BatchNorm:
+            return None
+        elif blocks and blocks[-1][1] is None:
+            blocks[-1] = blocks[-1][0], layer
+        else:
+            blocks.append((None, layer))
+    return None if has_global_hooks() else blocks
+
+
+def run_blocks(blocks: Sequence[Block], x: Any, **first: Any) -> Tensor:
+    """One op for each block, each normalising the one before it as it reads.
+
+    `first` holds options of the op `dense` for the first block. Of them, `row_weight` is for all
+    blocks, and `residual` for the last.
+    """
+    residual, row_weight = first.pop("residual", None), first.pop("row_weight", None)
+    for number, (product, norm) in enumerate(blocks, 1):
+        weight, bias = (None, None) if product is None else (product.weight, product.bias)
+        weight = first.pop("weight", weight)
+        if number == len(blocks):
+            first["residual"] = residual
+        else:
+            first["finish"] = False
+        if norm is None:
+            x = dense(x, weight, bias, **first)
+        else:
+            x = norm.after(x, weight, bias, row_weight=row_weight, **first)
+        first = {}
+    return x
+
+
+def run_stack(
+    blocks: Sequence[Block], x: Tensor, graph: Graph | None = None, owns: Sequence[Tensor] = ()
+) -> Tensor | None:
+    """The op `dense_stack` on these blocks, or None if they or `x` do not suit it."""
+    last = blocks[-1][1]
+    if last is None or not last.training or not suits_stack(x) or last.momentum is None:
+        return None
+    settings = True, False, True, last.eps, last.momentum
+    parameters: list[Tensor] = []
+    running: list[Tensor] = []
+    for product, norm in blocks:
+        if product is None or norm is None or product.bias is not None:
+            return None
+        if (norm.training, norm.synchronised, norm.relu, norm.eps, norm.momentum) != settings:
+            return None
+        parameters += product.weight, norm.weight, norm.bias
+        running += norm.running_mean, norm.running_var, norm.num_batches_tracked
+    if any(own.requires_grad for own in owns):
+        return None
+    return dense_stack(x, parameters, running, last.eps, last.momentum, graph, owns)
+
+
+class Dense(nn.Sequential):
+    """A sequence in which `Linear` and `BatchNorm` layers run as fused blocks.
+
+    If it holds another layer, or one with a hook, it calls its layers one by one.
+    """
+
+    def forward(self, input: Tensor, row_weight: Tensor | None = None) -> Tensor:
+        """`row_weight`, [N], says how many rows each one stands for in the statistics."""
+        if input.dim() == 2 and (blocks := _as_blocks(self)):
+            out = run_stack(blocks, input) if row_weight is None else None
+            return run_blocks(blocks, input, row_weight=row_weight) if out is None else out
+        for layer in self:
+            weighted = row_weight is not None and isinstance(layer, BatchNorm)
+            input = layer(input, row_weight) if weighted else layer(input)
+        return input
+
+
+class MLP(Dense):
     """Linear, batch normalisation and ReLU for each step between `widths`."""
 
     def __init__(self, *widths: int) -> None:
@@ -77,6 +193,14 @@ class MLP(nn.Sequential):
         for before, after in pairwise(widths):
             self.append(Linear(before, after, bias=False))  # normalisation would cancel a bias
             self.append(BatchNorm(after, relu=True))
+
+
+def blocks_of(mlp: Any) -> list[Block] | None:
+    """The blocks of an `MLP` for `run_blocks`, or None if it has to be called on its input."""
+    if type(mlp) is not MLP or is_hooked(mlp):
+        return None
+    blocks = _as_blocks(mlp)
+    return blocks if blocks and blocks[0][0] is not None else None
 
 
 class Encoder(nn.Module):
@@ -115,13 +239,9 @@ class Encoder(nn.Module):
                 f"{len(self.labels)} label columns, but the batch has {found[0]} and {found[1]}"
             )
         out: Tensor = self.bias
-        if attr is not None:
-            out = torch.addmm(out, attr.to(out.dtype), self.weight[: attr.size(1)])
         if label is not None:
-            known = (label >= 0) & (label < self.limits)
-            index = torch.where(known, label + self.starts, self.weight.size(0))
-            looked_up = gather(F.pad(self.weight, (0, 0, 0, 1)), index.flatten())
-            if len(self.labels) > 1:
-                looked_up = looked_up.unflatten(0, label.shape).sum(1)
-            out = out + looked_up
-        return out.expand(rows, -1)
+            out = embed(self.weight, out, label, self.starts, self.limits)
+        if attr is not None:
+            factors = attr.to(out.dtype), self.weight[: attr.size(1)].T
+            out = linear(*factors, out) if label is None else linear(*factors) + out
+        return out if out.dim() == 2 else out.expand(rows, -1)

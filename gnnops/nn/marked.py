@@ -5,16 +5,20 @@ ReLU(h_u + e_uv), as in GINE. `nn` sees one row for each node and run.
 """
 
 from collections.abc import Callable
+from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import Module
 
-from gnnops.nn.dense import Linear
+from gnnops._compat import needs_dispatcher
+from gnnops.nn.dense import Linear, is_plain
 from gnnops.ops.marked import dropped_aggregate, marked_aggregate
 from gnnops.ops.runs import RunSpace
 from gnnops.plans.graph import Graph
 
 Runs = Graph | RunSpace | Tensor
+_MANY_ROWS = 4096
 
 
 class MarkedConv(Module):
@@ -29,10 +33,57 @@ class MarkedConv(Module):
         self, x: Tensor, graph: Runs, marks: Tensor, edge_attr: Tensor | None = None
     ) -> Tensor:
         activation = None if edge_attr is None else "relu"
-        marked, others = marked_aggregate(
-            x, graph, marks, self.aggr, edge_attr=edge_attr, activation=activation, add_self=True
-        )
-        return _by_rows(self.nn, others + _by_rows(self.from_marked, marked))
+        message: dict[str, Any] = {"edge_attr": edge_attr, "activation": activation}
+        few = None
+        if self.aggr in ("add", "sum") and is_plain(self.from_marked, Linear):
+            few = _few_marked_edges(x, graph, marks) if self.from_marked.bias is None else None
+        if few is None:
+            marked, others = marked_aggregate(x, graph, marks, self.aggr, **message, add_self=True)
+            return _by_rows(self.nn, others + _by_rows(self.from_marked, marked))
+        # W commutes with the sum, so it maps the few marked messages and not every row.
+        sources, edges, targets = few
+        x, sent = _AndRows.apply(x, sources)
+        others = dropped_aggregate(x, graph, marks, **message, add_self=True)
+        if edge_attr is not None:
+            sent = (sent + edge_attr.index_select(0, edges)).relu()
+        return self.nn(others.index_add_(0, targets, self.from_marked(sent).to(others.dtype)))
+
+
+def _few_marked_edges(x: Tensor, runs: Runs, marks: Tensor) -> tuple[Tensor, ...] | None:
+    """The source's row, the number and the target's row of each edge out of a marked row, if those
+    are few among many rows. Neither a compiler nor a GPU should wait for their count."""
+    if torch.compiler.is_compiling() or needs_dispatcher() or not isinstance(runs, RunSpace):
+        return None
+    shapes = x.dim() == 2 and marks.shape == (len(x),) == (runs.num_rows,)
+    if (
+        not (x.is_cpu and marks.is_cpu and shapes and marks.dtype == torch.bool)
+        or len(x) < _MANY_ROWS
+    ):
+        return None
+    (starts, nodes), plan, rows = runs.layout(), runs.graph.plan, marks.nonzero()[:, 0]
+    if len(rows) * plan.num_edges > len(x) * plan.num_sources // 4:
+        return None
+    senders = nodes[rows]
+    owner, position = plan.leaving(senders)
+    run = (rows - starts[senders])[owner]
+    return rows[owner], plan.out_edges[position], starts[plan.out_targets[position]] + run
+
+
+class _AndRows(torch.autograd.Function):
+    """x, and some of its rows. Their gradient is added into that of x, with no table of zeros.
+
+    The gradient of the first result must be a new tensor that nothing else reads.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.rows = rows
+        return x.view_as(x), x.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, of_rows: Tensor) -> tuple[Tensor, None]:
+        add = grad.index_add if torch.is_grad_enabled() else grad.index_add_
+        return add(0, ctx.rows, of_rows), None
 
 
 class DropConv(Module):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnops.nn.dense import MLP, BatchNorm, Linear
+from gnnops.nn.dense import MLP, BatchNorm, Dense, Linear
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.linear import linear
 from gnnops.ops.persistence import persistence
@@ -201,7 +201,7 @@ class FiltrationReadout(_Resettable):
         self.conv = GINConv(MLP(channels, channels, channels))
         self.filtration = nn.Sequential(Linear(channels, 1), nn.Sigmoid())
         self.ending, self.lasting, self.cycles = (RationalHat(hats) for _ in range(3))
-        self.mix = nn.Sequential(BatchNorm(6 * hats), Linear(6 * hats, out_channels))
+        self.mix = Dense(BatchNorm(6 * hats), Linear(6 * hats, out_channels))
 
     def forward(
         self,

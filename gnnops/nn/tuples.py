@@ -6,7 +6,8 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.dense import MLP, BatchNorm, Linear
+from gnnops.nn.dense import MLP, BatchNorm, Linear, blocks_of, normalise_sum, run_blocks
+from gnnops.ops.dense import TupleSums
 from gnnops.ops.linear import linear
 from gnnops.ops.tuple_aggregate import spread_locally, tuple_aggregate
 from gnnops.ops.tuple_matmul import tuple_matmul
@@ -29,29 +30,31 @@ class TupleEncoder(nn.Module):
         for weight in self.from_nodes.parameters():
             weight.data /= 8
 
+    def terms(self, i: int, x: Tensor, edge_attr: Tensor) -> tuple[Tensor, ...]:
+        """For the i-th two positions: the vectors of either node, of an edge, and of equality."""
+        return *self.from_nodes[i](x).chunk(2, 1), self.from_edges[i](edge_attr), self.equal[i]
+
     def forward(self, x: Tensor, edge_attr: Tensor, space: TupleSpace) -> Tensor:
         """x [N, C] and edge_attr [E, C] → [T, C]."""
         pairs, lifted = space.lower(2), []
         for i, positions in enumerate(self.pairs):
-            first, second = self.from_nodes[i](x).chunk(2, 1)
+            first, second, on_edges, equal = self.terms(i, x, edge_attr)
             table = pairs.lift(first, 0) + pairs.lift(second, 1)
-            pairs.lift_edges(self.from_edges[i](edge_attr), into=table)
-            pairs.lift_diagonal(self.equal[i].expand_as(x), into=table)
+            pairs.lift_edges(on_edges, into=table)
+            pairs.lift_diagonal(equal.expand_as(x), into=table)
             lifted.append(space.lift(table, positions))
         return sum(lifted[1:], lifted[0])
 
 
-def _by_columns(mlp: MLP, parts: Sequence[Tensor]) -> list[Tensor]:
-    """The terms of the MLP's first linear map of the parts, which need not then be joined."""
-    rows = [part.flatten(1) for part in parts]
-    weights = mlp.get_parameter("0.weight").split([part.size(1) for part in rows], 1)
-    return [linear(part, weight) for part, weight in zip(rows, weights, strict=True)]
-
-
-def _after_first(mlp: MLP, x: Tensor) -> Tensor:
-    for layer in list(mlp)[1:]:
-        x = layer(x)
-    return x
+def _of_parts(mlp: MLP, parts: Sequence[Tensor]) -> Tensor:
+    """The MLP of the joined parts. Fused blocks read two parts where they lie."""
+    first, *others = (part.flatten(1) for part in parts)
+    if not others:
+        return mlp(first)
+    if len(others) > 1 or not (blocks := blocks_of(mlp)):
+        return mlp(torch.cat([first, *others], 1))
+    weight, second = mlp.get_parameter("0.weight").split([first.size(1), others[0].size(1)], 1)
+    return run_blocks(blocks, first, weight=weight, extra=others[0], extra_weight=second)
 
 
 class TupleConv(nn.Module):
@@ -83,7 +86,13 @@ class TupleConv(nn.Module):
             for scope, weight in zip(scopes, columns, strict=True):
                 weight /= 1 if scope == "local" else 64
 
+    def is_local(self) -> bool:
+        """Whether its MLP reads a tuple's state and its local sums, and nothing else."""
+        return self.lean and self.scopes == ["local"]
+
     def forward(self, x: Tensor, space: TupleSpace) -> Tensor:
+        if self.is_local() and (blocks := blocks_of(self.mlp)):
+            return run_blocks(blocks, x, through=TupleSums(space))
         parts = [
             tuple_aggregate(x, space, scope, include_self=self.lean and i == 0)
             for i, scope in enumerate(self.scopes)
@@ -91,10 +100,7 @@ class TupleConv(nn.Module):
         if not self.lean:
             sums = [one for part in parts for one in part.unbind(1)]
             parts = [mlp(sums[i] + (1 + self.eps[i]) * x) for i, mlp in enumerate(self.each)]
-        if len(parts) == 1:
-            return self.mlp(parts[0].flatten(1))
-        first, *others = _by_columns(self.mlp, parts)
-        return _after_first(self.mlp, sum(others, first))
+        return _of_parts(self.mlp, parts)
 
 
 class CountingTupleConv(nn.Module):
@@ -112,9 +118,13 @@ class CountingTupleConv(nn.Module):
         messages = [
             torch.addcmul(x, logs[:, j, None], w).relu_() for j, w in enumerate(self.from_counts)
         ]
+        if not (blocks := blocks_of(self.mlp)):
+            sums = [tuple_aggregate(one, space)[:, j] for j, one in enumerate(messages)]
+            return self.mlp(torch.cat([x, *sums], 1))
         # The first linear map commutes with the sums, and after it one pass adds them all.
-        mapped = torch.stack(_by_columns(self.mlp, [x, *messages]), 1)
-        return _after_first(self.mlp, spread_locally(mapped, space))
+        weights = self.mlp.get_parameter("0.weight").split(x.size(1), 1)
+        mapped = torch.stack(list(map(linear, [x, *messages], weights)), 1)
+        return run_blocks([(None, blocks[0][1]), *blocks[1:]], spread_locally(mapped, space))
 
 
 class PPGNBlock(nn.Module):
@@ -129,4 +139,4 @@ class PPGNBlock(nn.Module):
 
     def forward(self, x: Tensor, space: TupleSpace) -> Tensor:
         product = tuple_matmul(self.left(x), self.right(x), space)
-        return self.norm(self.from_own(x) + self.from_product(product))
+        return normalise_sum(self.norm, (self.from_own, x), (self.from_product, product))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnnops.ops.gathered import checked_operands, mix, product, widened
 from gnnops.plans.group import AutomorphismGroup
+from gnnops.plans.pattern import Pattern
 
 Support = Sequence[int] | Tensor | None
 
@@ -43,6 +44,16 @@ def group_conv(
         1, weight.shape[1:]
     )
     return mix(product(mix(x, group.basis), blocks, group.blocks), group.basis.T).to(dtype)
+
+
+def gathered_pattern(
+    group: AutomorphismGroup, rows: Sequence[int], inputs: int, outputs: int
+) -> Pattern | None:
+    """The pattern with which `gathered_matmul` is this convolution, for a layer to build once. It
+    is None where the block-diagonal form is cheaper."""
+    if _decoupling_pays(group, len(rows), inputs, outputs):
+        return None
+    return group.pattern(torch.tensor(list(rows), device=group.table.device))
 
 
 def support_rows(group: AutomorphismGroup, support: Support) -> Sequence[int]:

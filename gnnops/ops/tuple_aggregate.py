@@ -10,8 +10,8 @@ from gnnops.ops._dtypes import accumulator
 from gnnops.ops._optional import message_gradients
 from gnnops.ops._reductions import is_mean
 from gnnops.ops.aggregate import aggregate_copies, message_arguments
-from gnnops.ops.tuple_space import TupleSpace
-from gnnops.plans.graph import Graph
+from gnnops.ops.tuple_space import Layout, TupleSpace
+from gnnops.plans.graph import Graph, Plan
 
 _SCOPES = {"local": 0, "nonlocal": 1, "all": 2}
 
@@ -64,8 +64,13 @@ def spread_locally(y: Tensor, space: TupleSpace) -> Tensor:
 
     On an undirected graph, that is y[v, 0] plus the sum over j of y[:, 1 + j]'s local sum at j.
     """
-    layout, plan, scope = space.layout(), space.graph.plan, _SCOPES["local"]
-    return _sum(x=y, layout=layout, plan=plan, scope=scope, mean=False, own=True, adjoint=True)
+    return local_sums(y, space.layout(), space.graph.plan, adjoint=True)
+
+
+def local_sums(x: Tensor, layout: Layout, plan: Plan, adjoint: bool = False) -> Tensor:
+    """The local sums with `include_self`, on a bare layout and plan."""
+    scope = _SCOPES["local"]
+    return _sum(x=x, layout=layout, plan=plan, scope=scope, mean=False, own=True, adjoint=adjoint)
 
 
 def _fake_sums(a: Arguments) -> Tensor:

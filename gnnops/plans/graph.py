@@ -50,6 +50,15 @@ class Plan(NamedTuple):
         """The source of each edge, in the caller's order."""
         return torch.empty_like(self.in_sources).index_put_((self.in_edges,), self.in_sources)
 
+    def leaving(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """For each edge out of each of `nodes`: that node's index in `nodes`, and the edge's
+        position in the `out_` rows. Their number depends on the data."""
+        begin = self.out_offsets[nodes]
+        counts = (self.out_offsets[nodes + 1] - begin).long()
+        owner = torch.repeat_interleave(counts)
+        steps = torch.arange(len(owner), device=owner.device)
+        return owner, steps + (begin + counts - counts.cumsum(0))[owner]
+
 
 register_tuple(Plan)
 

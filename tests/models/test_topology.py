@@ -57,3 +57,19 @@ def test_reset_parameters(kind):
         torch.nn.init.constant_(parameter, 70)
     layer.reset_parameters()
     assert all(parameter.abs().max() < 10 for parameter in layer.parameters())
+
+
+@pytest.mark.parametrize("fitting", [False, True])
+def test_togl_sees_the_same_bits_under_any_numbering(fitting):
+    """Its pairs jump with one rounding of their input, so being close is not enough."""
+    graph = nx.gnm_random_graph(400, 1100, seed=0)
+    order, seen = torch.randperm(400), []
+    other = nx.empty_graph(400)
+    other.add_edges_from((int(order[u]), int(order[v])) for u, v in reversed(list(graph.edges)))
+    data = gnnops.data.load([graph, other])
+    model = gnnops.models.create("togl", data, hidden=24, virtual_node=True).train(False)
+    model.norms.train(fitting)
+    model.togl.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    results = [model(data[i : i + 1].whole) for i in range(2)]
+    assert torch.equal(seen[0], seen[1][order])
+    assert_close(*results, rtol=1e-4, atol=1e-4)

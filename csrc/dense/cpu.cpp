@@ -1,0 +1,538 @@
+// A dense block's product on the CPU, one tile of rows at a time.
+//
+// A tile is read into the cache through its normalisation or its sums, multiplied there, and
+// measured as it is written out. Rows are divided into shares that depend on the sizes alone, and
+// shares are merged in order, so the thread count changes no bit.
+#include "dense/dense.h"
+
+#ifndef __AVX2__
+
+const gnnops::Tiles* gnnops::tiles() { return nullptr; }
+
+#else
+
+#include <bit>
+#include <utility>
+#include <vector>
+
+#include "common/loops.h"
+#include "dense/formulas.h"
+#include "dense/gemm.h"
+
+namespace gnnops {
+namespace {
+
+using gemm::Lookahead;
+using gemm::Rows;
+using gemm::stride_for;
+using Source = Product::Source;
+
+constexpr int64_t kTile = 48;  // items; a multiple of every block's rows
+
+// Calls f(lanes) for each run of the channels. Runs may overlap.
+template <class F>
+GNNOPS_INLINE void for_channels(int64_t width, const F& f) {
+  with_lanes<float>(width, [&]<class L>() {
+    for (int64_t tile = 0; tile < L::tiles(width); ++tile) f(L(width, tile), tile);
+  });
+}
+
+// Room for one reducer's state for each run of the channels, in floats.
+int64_t states_size(int64_t width) { return 4 * stride_for(width) + 16 * gemm::kStep; }
+
+template <class State>
+State& state_at(float* states, int64_t tile) {
+  return reinterpret_cast<State*>(states)[tile];
+}
+
+// One weight matrix, in the caller's layout: entry (i, o) is at i * down + o * across.
+struct Matrix {
+  const float* values;
+  float* grad;
+  int64_t inputs, down, across;
+};
+
+// Position `to` of an item's result takes position `from` of its input through a matrix.
+struct Term {
+  int64_t to, from, matrix;
+};
+
+// The product as terms on items. In a tile, an item has a row for each of its positions.
+struct Terms {
+  int64_t items, from = 1, to = 1;  // the positions of the input and of the result
+  int64_t group = 1;                // the rows of x in one item
+  std::vector<Matrix> matrices;
+  std::vector<Term> terms;
+
+  // Sums commute with the matrices. Backward therefore gathers the gradient, and not x again.
+  Terms(const Product& op, const ProductGradients* grads) : items(op.rows) {
+    const auto grad = [&](int64_t offset) {
+      return grads && grads->weight ? grads->weight + offset : nullptr;
+    };
+    if (op.source == Source::kPattern) {
+      from = to = group = op.positions, items = op.rows / group;
+      for (int64_t w = 0, size = op.inputs * op.outputs; w < op.matrices; ++w) {
+        matrices.push_back({op.weight + w * size, grad(w * size), op.inputs, op.outputs, 1});
+      }
+      for (int64_t q = 0; q < to; ++q) {
+        op.by_output.each(q, [&](int64_t p, int64_t w) { terms.push_back({q, p, w}); });
+      }
+      return;
+    }
+    const int64_t slots = op.source == Source::kTupleSums ? 1 + op.space.k : 1;
+    (grads ? to : from) = slots;
+    for (int64_t j = 0; j < slots; ++j) {
+      const int64_t offset = j * op.inputs;
+      matrices.push_back({op.weight + offset, grad(offset), op.inputs, 1, slots * op.inputs});
+      terms.push_back(grads ? Term{j, 0, j} : Term{0, j, j});
+    }
+    if (op.extras) {
+      matrices.push_back(
+          {op.extra_weight, grads ? grads->extra_weight : nullptr, op.extras, 1, op.extras});
+      terms.push_back({0, from++, 1});
+    }
+  }
+};
+
+// to[r, c] = from[r * down + c * across], where one of the two steps is 1. Zeros fill the rows.
+void pack(const float* from, int64_t rows, int64_t columns, int64_t down, int64_t across,
+          const Rows& to) {
+  using Four = simd::Vector<float, 4>;
+  const int64_t padded = ceil_div(columns, gemm::kStep) * gemm::kStep;
+  int64_t r = 0;
+  for (; across != 1 && r + 4 <= rows; r += 4) {
+    int64_t c = 0;
+    for (; c + 4 <= columns; c += 4) {
+      __m128 v[4];
+      GNNOPS_UNROLL
+      for (int i = 0; i < 4; ++i) v[i] = simd::load<Four>(from + (c + i) * across + r);
+      _MM_TRANSPOSE4_PS(v[0], v[1], v[2], v[3]);
+      GNNOPS_UNROLL
+      for (int i = 0; i < 4; ++i) simd::store(to.data + (r + i) * to.stride + c, v[i]);
+    }
+    for (; c < padded; ++c) {
+      for (int i = 0; i < 4; ++i) {
+        to.data[(r + i) * to.stride + c] = c < columns ? from[c * across + r + i] : 0;
+      }
+    }
+  }
+  for (; r < rows; ++r) {
+    float* row = to.data + r * to.stride;
+    if (across == 1) std::copy_n(from + r * down, columns, row);
+    for (int64_t c = across == 1 ? columns : 0; c < padded; ++c) {
+      row[c] = c < columns ? from[r * down + c * across] : 0;
+    }
+  }
+}
+
+void read_rows(const float* x, int64_t width, const Affine& affine, int64_t begin, int64_t end,
+               const Rows& tile) {
+  for_channels(width, [&]<class L>(const L lanes, int64_t) {
+    float* to = tile.data;
+    if (!affine.table.given()) {
+      for (int64_t r = begin; r < end; ++r, to += tile.stride) lanes.store(to, 0, lanes.load(x, r));
+      return;
+    }
+    const Columns<L> map(lanes, affine.table, affine.relu);
+    for (int64_t r = begin; r < end; ++r, to += tile.stride) {
+      lanes.store(to, 0, map(lanes.load(x, r)));
+    }
+  });
+}
+
+// The rows origin + w * stride of x, summed over the neighbours w of `node`.
+template <class L>
+GNNOPS_INLINE auto neighbour_sum(const L& lanes, const float* x, const Adjacency& a, int64_t node,
+                                 int64_t origin, int64_t stride) {
+  typename L::Values sum{};
+  for (int32_t p = a.offsets[node], end = a.offsets[node + 1]; p < end; ++p) {
+    sum = sum + lanes.load(x, origin + a.neighbours[p] * stride);
+  }
+  return sum;
+}
+
+void read_sums(const float* x, int64_t width, const Adjacency a, float own, int64_t begin,
+               int64_t end, const Rows tile) {
+  for_channels(width, [&](const auto lanes, int64_t) {
+    float* to = tile.data;
+    for (int64_t r = begin; r < end; ++r, to += tile.stride) {
+      lanes.store(to, 0, neighbour_sum(lanes, x, a, r, 0, 1) + lanes.load(x, r) * own);
+    }
+  });
+}
+
+// Takes the tuples in runs that differ at the last position only.
+void read_tuple_sums(const float* x, int64_t width, const Adjacency a, const Space& space,
+                     int64_t row, int64_t end, Rows tile) {
+  const int64_t *starts = space.starts_of(space.k), item = (1 + space.k) * tile.stride;
+  read_rows(x, width, {}, row, end, {tile.data, item});
+  for (int64_t graph = segment_of(starts, space.graphs, row); row < end; ++graph) {
+    const Members members(space, graph);
+    while (row < std::min(end, starts[graph + 1])) {
+      int64_t index = row - starts[graph], stride = 1, count = 0;
+      for (int j = space.k; j > 0; --j, stride *= members.n) {
+        const int64_t digit = members.pop(index), node = members.first + digit;
+        const int64_t last = j == space.k, origin = row - node * stride;
+        if (last) count = std::min(members.n - digit, end - row);
+        for_channels(width, [=](const auto lanes, int64_t) {
+          float* to = tile.data + j * tile.stride;
+          for (int64_t i = 0; i < count; ++i, to += item) {
+            lanes.store(to, 0,
+                        neighbour_sum(lanes, x, a, node + i * last, origin + i * !last, stride));
+          }
+        });
+      }
+      row += count, tile.data += count * item;
+    }
+  }
+}
+
+// What both passes share.
+class Pass {
+ protected:
+  Pass(Context& context, const Product& op, const ProductGradients* grads)
+      : op_(op),
+        plan_(op, grads),
+        in_stride_(stride_for(std::max(op.inputs, op.extras))),
+        out_stride_(stride_for(op.outputs)),
+        packed_size_(grads ? op.outputs * in_stride_
+                           : std::max(op.inputs, op.extras) * out_stride_),
+        packed_(context.scratch<float>(plan_.matrices.size() * packed_size_)) {
+    for (const Term& term : plan_.terms) each_ += plan_.matrices[term.matrix].inputs * op.outputs;
+    for (size_t i = 0; i < plan_.matrices.size() && (!grads || grads->x); ++i) {
+      const Matrix& m = plan_.matrices[i];
+      grads ? pack(m.values, op.outputs, m.inputs, m.across, m.down, packed(i, in_stride_))
+            : pack(m.values, m.inputs, op.outputs, m.down, m.across, packed(i, out_stride_));
+    }
+  }
+
+  Rows packed(int64_t matrix, int64_t stride) const {
+    return {packed_ + matrix * packed_size_, stride};
+  }
+
+  // Calls tile(share, buffer, begin, end) on the items of each share in order, after open(share).
+  // A thread's buffer starts as zeros.
+  template <class Open, class Tile>
+  void run(Context& context, int64_t shares, int64_t products, int64_t buffer_size,
+           const Open& open, const Tile& tile) const {
+    const int64_t elements = plan_.items * (products * each_ / 64 + op_.inputs + op_.outputs);
+    const int64_t tasks = std::min(shares, tasks_for(elements));
+    const int64_t eights = ceil_div(plan_.items, 8);
+    const auto first = [&](int64_t s) { return std::min(eights * s / shares * 8, plan_.items); };
+    float* buffers = context.scratch<float>(tasks * buffer_size);
+    Work work("multiplying", plan_.items);
+    work.count_steps([&] { return plan_.items; });
+    work.run(tasks, [&](int64_t task) {
+      float* buffer = buffers + task * buffer_size;
+      std::fill_n(buffer, buffer_size, 0.0f);
+      for (int64_t share = shares * task / tasks; share < shares * (task + 1) / tasks; ++share) {
+        open(share);
+        for (int64_t item = first(share), end = first(share + 1), done = 0; item < end;) {
+          const int64_t stop = std::min(item + kTile, end);
+          tile(share, buffer, item, stop);
+          item = stop;
+          if (++done % 64 == 0 && (work.add_steps(64 * kTile), !work.going())) return;
+        }
+      }
+    });
+  }
+
+  void read_input(int64_t begin, int64_t end, float* tile) const {
+    const int64_t stride = op_.extras ? 2 * in_stride_ : in_stride_;
+    read_rows(op_.x, op_.inputs, op_.affine, begin * plan_.group, end * plan_.group,
+              {tile, stride});
+    if (op_.extras) read_rows(op_.extra, op_.extras, {}, begin, end, {tile + in_stride_, stride});
+  }
+
+  void read_summed(const float* table, int64_t width, const Adjacency& a, int64_t begin,
+                   int64_t end, const Rows& tile) const {
+    op_.source == Source::kSums ? read_sums(table, width, a, 1 + *op_.own, begin, end, tile)
+                                : read_tuple_sums(table, width, a, op_.space, begin, end, tile);
+  }
+
+  // Asks for the rows of the tile after `end`. Sums also read rows further on.
+  void expect(Lookahead& ahead, const float* table, int64_t width, int64_t end,
+              bool summed = false) const {
+    const int64_t first = end + (summed ? 8 * kTile : 0);
+    ahead.add(table, plan_.group * width, first, std::min(first + kTile, plan_.items));
+  }
+
+  static void clear(const Rows& rows, int64_t count, int64_t width) {
+    for (int64_t i = 0; i < count; ++i) std::fill_n(rows.data + i * rows.stride, width, 0.0f);
+  }
+
+  int64_t tile_items() const { return std::min(kTile, plan_.items); }
+
+  const Product& op_;
+  const Terms plan_;
+  const int64_t in_stride_, out_stride_, packed_size_;
+  float* const packed_;
+  int64_t each_ = 0;  // multiplications for one item
+};
+
+class Forward : Pass {
+ public:
+  Forward(Context& context, const Product& op, const Normalisation* measured, const Affine& after,
+          const float* residual, float* out)
+      : Pass(context, op, nullptr),
+        measured_(measured),
+        after_(after),
+        residual_(residual),
+        out_(out) {
+    const int64_t shares =
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(plan_.items / (2 * kTile), 1, 256));
+    const int64_t size = measured ? states_size(op.outputs) : 0;
+    float* states = context.scratch<float>(shares * size);
+    const int64_t input_size = tile_items() * plan_.from * in_stride_;
+    run(
+        context, shares, 1, input_size + tile_items() * plan_.to * out_stride_,
+        [&](int64_t share) { std::fill_n(states + share * size, size, 0.0f); },
+        [&](int64_t share, float* buffer, int64_t begin, int64_t end) {
+          multiply(begin, end, buffer, buffer + input_size);
+          write(begin * plan_.group, end * plan_.group, buffer + input_size, states + share * size);
+        });
+    if (!measured) return;
+    for_channels(op.outputs, [&]<class L>(const L lanes, int64_t tile) {
+      auto total = WeightedMoments<L>::start();
+      for (int64_t share = 0; share < shares; ++share) {
+        total.merge(state_at<WeightedMoments<L> >(states + share * size, tile));
+      }
+      store_moments<L>(lanes, total, measured->moments);
+    });
+  }
+
+ private:
+  void multiply(int64_t begin, int64_t end, float* input, float* result) const {
+    op_.sums() ? read_summed(op_.x, op_.inputs, op_.plan.incoming, begin, end, {input, in_stride_})
+               : read_input(begin, end, input);
+    Lookahead ahead;
+    ahead.add(out_, plan_.group * op_.outputs, begin, end);
+    ahead.add(residual_, plan_.group * op_.outputs, begin, end);
+    expect(ahead, op_.x, op_.inputs, end, op_.sums());
+    expect(ahead, op_.extra, op_.extras, end);
+    ahead.pace(gemm::fetches((end - begin) * each_));
+    for (int64_t q = 0; q < plan_.to; ++q) {
+      const Rows to{result + q * out_stride_, plan_.to * out_stride_};
+      bool adding = false;
+      for (const Term& term : plan_.terms) {
+        if (term.to != q) continue;
+        gemm::multiply(end - begin, op_.outputs, plan_.matrices[term.matrix].inputs,
+                       {input + term.from * in_stride_, plan_.from * in_stride_, 1},
+                       packed(term.matrix, out_stride_), std::exchange(adding, true), to, ahead);
+      }
+      if (!adding) clear(to, end - begin, op_.outputs);
+    }
+  }
+
+  void write(int64_t begin, int64_t end, const float* result, float* states) const {
+    const int64_t stride = out_stride_;
+    const float *residual = residual_, *row_weight = measured_ ? measured_->row_weight : Data{};
+    float* out = out_;
+    for_channels(op_.outputs, [=, this]<class L>(const L lanes, int64_t tile) {
+      using Values = typename L::Values;
+      const Values bias = op_.bias ? lanes.load(op_.bias, 0) : Values{};
+      const auto z = [&](int64_t r) GNNOPS_ALWAYS {
+        return lanes.load(result + (r - begin) * stride, 0) + bias;
+      };
+      if (after_.table.given()) {
+        const Columns<L> map(lanes, after_.table, after_.relu);
+        for (int64_t r = begin; r < end; ++r) {
+          lanes.store(out, r, residual ? map(z(r)) + lanes.load(residual, r) : map(z(r)));
+        }
+      } else if (!measured_) {
+        for (int64_t r = begin; r < end; ++r) lanes.store(out, r, z(r));
+      } else if (row_weight) {
+        for (int64_t r = begin; r < end; ++r) {
+          lanes.store(out, r, z(r));
+          state_at<WeightedMoments<L> >(states, tile).merge({z(r), {}, row_weight[r]});
+        }
+      } else {
+        // Within a tile, sums about its first row lose little, and a constant column nothing.
+        const Values origin = z(begin);
+        Values sum{}, squares{};
+        for (int64_t r = begin; r < end; ++r) {
+          const Values value = z(r), step = value - origin;
+          lanes.store(out, r, value);
+          sum = sum + step, squares = squares + step * step;
+        }
+        const Values mean = sum / float(end - begin);
+        state_at<WeightedMoments<L> >(states, tile)
+            .merge({origin + mean, relu(squares - sum * mean), float(end - begin)});
+      }
+    });
+  }
+
+  const Normalisation* measured_;
+  const Affine after_;
+  const float* residual_;
+  float* out_;
+};
+
+class Backward : Pass {
+ public:
+  Backward(Context& context, const Product& op, const Upstream& upstream,
+           const ProductGradients& grads)
+      : Pass(context, op, &grads),
+        upstream_(upstream),
+        grads_(grads),
+        by_input_(op.source == Source::kPattern),
+        matrix_size_(by_input_ ? op.inputs * out_stride_ : op.outputs * in_stride_),
+        states_size_(grads.affine ? states_size(op.inputs) : 0),
+        share_size_(states_size_ + (grads.weight ? plan_.matrices.size() * matrix_size_ : 0)) {
+    // A share has its own sums for the weights, which should stay small beside its rows.
+    const int64_t most =
+        std::max<int64_t>(op.rows * (op.inputs + op.outputs) / (8 * share_size_ + 1), 2);
+    shares_ =
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(std::min(plan_.items / kTile, most), 1, 64));
+    sums_ = context.scratch<float>(shares_ * share_size_);
+    const int64_t input_size = tile_items() * plan_.from * in_stride_;
+    run(
+        context, shares_, 2, input_size + tile_items() * plan_.to * out_stride_,
+        [&](int64_t share) { std::fill_n(sums_ + share * share_size_, share_size_, 0.0f); },
+        [&](int64_t share, float* buffer, int64_t begin, int64_t end) {
+          tile(begin, end, buffer, buffer + input_size, sums_ + share * share_size_);
+        });
+    if (grads.affine) merge_affine();
+    if (grads.weight) merge_weights();
+  }
+
+ private:
+  // `input` holds the block's input, and then its gradient.
+  void tile(int64_t begin, int64_t end, float* input, float* gradient, float* sums) const {
+    read_gradient(begin, end, {gradient, out_stride_});
+    Lookahead ahead;
+    ahead.add(grads_.x, plan_.group * op_.inputs, begin, end);
+    ahead.add(grads_.extra, op_.extras, begin, end);
+    expect(ahead, upstream_.grad, op_.outputs, end, op_.sums());
+    expect(ahead, upstream_.z, op_.outputs, end);
+    expect(ahead, op_.x, op_.inputs, end);
+    expect(ahead, op_.extra, op_.extras, end);
+    ahead.pace(gemm::fetches((end - begin) * each_ * (!!grads_.x + !!grads_.weight)));
+    const auto from = [&](int64_t p) {
+      return Rows{input + p * in_stride_, plan_.from * in_stride_};
+    };
+    const auto to = [&](int64_t q) {
+      return Rows{gradient + q * out_stride_, plan_.to * out_stride_};
+    };
+
+    if (grads_.weight) {
+      read_input(begin, end, input);
+      for (const Term& term : plan_.terms) {
+        const int64_t inputs = plan_.matrices[term.matrix].inputs;
+        const Rows a = from(term.from), g = to(term.to), total = weight_sums(sums, term.matrix);
+        by_input_ ? gemm::multiply(inputs, op_.outputs, end - begin, {a.data, 1, a.stride}, g, true,
+                                   total, ahead)
+                  : gemm::multiply(op_.outputs, inputs, end - begin, {g.data, 1, g.stride}, a, true,
+                                   total, ahead);
+      }
+    }
+    if (!grads_.x) return;
+    for (int64_t p = 0; p < plan_.from; ++p) {
+      bool adding = false;
+      for (const Term& term : plan_.terms) {
+        if (term.from != p) continue;
+        gemm::multiply(end - begin, plan_.matrices[term.matrix].inputs, op_.outputs,
+                       {to(term.to).data, to(term.to).stride, 1}, packed(term.matrix, in_stride_),
+                       std::exchange(adding, true), from(p), ahead);
+      }
+      if (!adding) clear(from(p), end - begin, op_.inputs);
+    }
+    const int64_t stride = op_.extras ? 2 * in_stride_ : in_stride_;
+    write_gradient({input, stride}, op_.inputs, op_.affine, begin * plan_.group, end * plan_.group,
+                   grads_.x, sums);
+    if (op_.extras) write_gradient(from(1), op_.extras, {}, begin, end, grads_.extra, nullptr);
+  }
+
+  void read_gradient(int64_t begin, int64_t end, const Rows tile) const {
+    if (op_.sums()) {
+      return read_summed(upstream_.grad, op_.outputs, op_.plan.outgoing, begin, end, tile);
+    }
+    begin *= plan_.group, end *= plan_.group;
+    if (!upstream_.affine.table.given())
+      return read_rows(upstream_.grad, op_.outputs, {}, begin, end, tile);
+    const ProductGradient<float> gradient(upstream_);
+    for_channels(op_.outputs, [=]<class L>(const L lanes, int64_t) {
+      const Columns<L> map(lanes, gradient.table, gradient.relu);
+      float* to = tile.data;
+      for (int64_t r = begin; r < end; ++r, to += tile.stride)
+        lanes.store(to, 0, gradient.at(lanes, map, r));
+    });
+  }
+
+  void write_gradient(const Rows tile, int64_t width, const Affine& affine, int64_t begin,
+                      int64_t end, float* out, float* states) const {
+    const float* x = op_.x;
+    for_channels(width, [=]<class L>(const L lanes, int64_t run) {
+      const float* from = tile.data;
+      if (!affine.table.given()) {
+        for (int64_t r = begin; r < end; ++r, from += tile.stride)
+          lanes.store(out, r, lanes.load(from, 0));
+        return;
+      }
+      const Columns<L> map(lanes, affine.table, affine.relu);
+      auto sums = AffineSums<L>::start();
+      for (int64_t r = begin; r < end; ++r, from += tile.stride) {
+        const auto value = lanes.load(x, r), gated = map.gated(value, lanes.load(from, 0));
+        sums.merge(AffineSums<L>::of(map, value, gated));
+        lanes.store(out, r, gated * map.scale);
+      }
+      state_at<AffineSums<L> >(states, run).merge(sums);
+    });
+  }
+
+  // In the layout of the caller's weights, so that they are written with no transposing.
+  Rows weight_sums(float* sums, int64_t matrix) const {
+    return {sums + states_size_ + matrix * matrix_size_, by_input_ ? out_stride_ : in_stride_};
+  }
+
+  void merge_affine() const {
+    for_channels(op_.inputs, [&]<class L>(const L lanes, int64_t run) {
+      auto total = AffineSums<L>::start();
+      for (int64_t share = 0; share < shares_; ++share) {
+        total.merge(state_at<AffineSums<L> >(sums_ + share * share_size_, run));
+      }
+      total.store(lanes, Columns<L>(lanes, op_.affine.table, op_.affine.relu), grads_.affine);
+    });
+  }
+
+  void merge_weights() const {
+    for (size_t i = 0; i < plan_.matrices.size(); ++i) {
+      const Matrix& m = plan_.matrices[i];
+      const Rows first = weight_sums(sums_, i);
+      const int64_t rows = by_input_ ? m.inputs : op_.outputs,
+                    width = by_input_ ? op_.outputs : m.inputs;
+      parallel_ranges(rows, shares_ * width / 4, [&](int64_t begin, int64_t end) {
+        for_channels(width, [&](const auto lanes, int64_t) {
+          for (int64_t r = begin; r < end; ++r) {
+            auto total = lanes.load(first.data + r * first.stride, 0);
+            for (int64_t share = 1; share < shares_; ++share) {
+              total = total + lanes.load(first.data + share * share_size_ + r * first.stride, 0);
+            }
+            lanes.store(m.grad + r * (by_input_ ? m.down : m.across), 0, total);
+          }
+        });
+      });
+    }
+  }
+
+  const Upstream& upstream_;
+  const ProductGradients& grads_;
+  const bool by_input_;  // whether a row of the weights belongs to an input
+  const int64_t matrix_size_, states_size_, share_size_;
+  int64_t shares_;
+  float* sums_;
+};
+
+constexpr Tiles kTiles{
+    [](Context& context, const Product& op, const Normalisation* measured, const Affine& after,
+       const float* residual, float* out) { Forward(context, op, measured, after, residual, out); },
+    [](Context& context, const Product& op, const Upstream& upstream,
+       const ProductGradients& grads) { Backward(context, op, upstream, grads); }};
+
+}  // namespace
+
+const Tiles* tiles() { return &kTiles; }
+
+}  // namespace gnnops
+
+#endif
