@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import make_dual
 from torch.compiler import is_compiling
 
@@ -54,6 +54,9 @@ class Differentiable:
         formula: `formula(a)` computes those results with ops that have all derivatives.
         multilinear: whether a call is linear in each input, and `gradients` is made of ops that
             have all derivatives when `a.fused` is false. Such a call needs no formula.
+        adjoint: for a call that is linear in its first input and has no other, `adjoint(a)` may
+            give the arguments to change so that the op computes its own gradient; or else None.
+            That is the cheapest way back, and can stand in for `keep` and `gradients`.
         channels: the inputs that may have any trailing axes, which the op treats alike.
     """
 
@@ -63,15 +66,19 @@ class Differentiable:
         fake: Fake,
         *,
         inputs: Sequence[str],
-        gradients: Callable[..., Tensors],
+        gradients: Callable[..., Tensors] | None = None,
         keep: Callable[[Arguments, Any], Tensors] | None = None,
         outputs: int = 1,
         formula: Callable[[Arguments], Any] | None = None,
         multilinear: Callable[[Arguments], bool] | bool = False,
+        adjoint: Callable[[Arguments], dict[str, Any] | None] | None = None,
         channels: Collection[str] = (),
     ) -> None:
         self.schema, self.inputs, self.outputs = Schema(schema), tuple(inputs), outputs
-        self.gradients, self.formula = gradients, formula
+        self.formula, self.adjoint = formula, adjoint
+        self.gradients: Callable[..., Tensors] = gradients or self._by_adjoint
+        if gradients is None:
+            keep, multilinear = lambda *_: {}, True
         self.keep = keep or (lambda a, _: {name: vars(a)[name] for name in inputs})
         self.multilinear = multilinear if callable(multilinear) else lambda _: multilinear
         self.op = register(self.schema, by_name(self.schema, fake), channels)
@@ -80,6 +87,8 @@ class Differentiable:
         title = self.schema.name.title().replace("_", "")
         self._function = _compat.new_function(title, self._forward, self._backward)
         self._apply = _compat.direct_apply(self._function)
+        linear = _compat.new_function(title, self._linear_forward, self._linear_backward)
+        self._apply_linear = _compat.direct_apply(linear)
         self._kernel = _compat.direct_kernel(self.op)
         self._blank = dict.fromkeys(inputs)
         self._needed = cache(
@@ -94,13 +103,30 @@ class Differentiable:
         if is_compiling() or _unusual_passes or needs_dispatcher():
             return self.op(*self.schema.flatten(named))
         # On a batch of molecules, the dispatcher's Python kernels take longer than ours.
-        return self.attach(named, self._kernel(self.schema.flatten(named)))
+        output = self._kernel(self.schema.flatten(named))
+        return self.attach(named, output) if is_grad_enabled() else output
 
     def attach(self, named: dict[str, Any], output: Any) -> Any:
         """Gives gradients to what the op computes from these arguments. For eager mode only."""
-        if torch.is_grad_enabled():
+        if self.adjoint and (changes := self.adjoint(arguments(named))):
+            self._apply_linear([named, changes, output], named[self.inputs[0]])
+        else:
             self._apply([named, output], *map(named.get, self.inputs))
         return output
+
+    def _linear_forward(self, ctx: Any, call: list[Any], _: Tensor) -> Tensor:
+        ctx.named, changes, output = call
+        ctx.named.update(changes, **self._blank)
+        return output[0] if type(output) is tuple else output
+
+    def _linear_backward(self, ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        flat = self.schema.flatten({**ctx.named, self.inputs[0]: grad})
+        found = self.op(*flat) if is_grad_enabled() or is_transformed(grad) else self._kernel(flat)
+        return None, found[0] if type(found) is tuple else found
+
+    def _by_adjoint(self, a: Arguments, grad: Tensor) -> Tensors:
+        changes = self.adjoint and self.adjoint(a)
+        return {self.inputs[0]: self.call({**vars(a), **(changes or {}), self.inputs[0]: grad})}
 
     def _forward(self, ctx: Any, call: list[Any], *inputs: Any) -> Any:
         """Ties the results of a call, [arguments, output], to its inputs, in place."""
@@ -125,7 +151,7 @@ class Differentiable:
         named, kept, shapes, dtype = ctx.record
         named = named.copy()
         named.update(zip(kept, ctx.saved_tensors))  # noqa: B905
-        named["fused"] = fused = not (torch.is_grad_enabled() or is_transformed(given))
+        named["fused"] = fused = not (is_grad_enabled() or is_transformed(given))
         if fused:
             return None, *map(self.gradients(arguments(named), *upstream).get, self.inputs)
         with through_dispatcher():
@@ -136,7 +162,7 @@ class Differentiable:
 
     def _composed_gradients(self, a: Arguments, upstream: Sequence[Any]) -> Tensors:
         """Gradients that can be differentiated and batched in their turn."""
-        again = torch.is_grad_enabled()
+        again = is_grad_enabled()
         if self.multilinear(a) or not (self.formula or again):
             return self.gradients(a, *upstream)
         with torch.enable_grad():
@@ -166,14 +192,14 @@ class Differentiable:
 
     def _differentiate(self, keys: Any, *flat: Any) -> Any:
         """The raw op's Autograd kernel. Each level of torch.func calls it on its own tensors."""
-        if not (torch.is_grad_enabled() or _compat.may_have_tangents()):  # as in compiled code
+        if not (is_grad_enabled() or _compat.may_have_tangents()):  # as in compiled code
             return _compat.below_autograd(self.op, keys, flat)
         named = self.schema.name_all(flat)
         require_constant(self.op, [v for name, v in named.items() if name not in self.inputs])
         given = {name: named[name] for name in self.inputs if named[name] is not None}
         duals = {name: split_dual(tensor) for name, tensor in given.items()}
         tangents = {name: tangent for name, (_, tangent) in duals.items() if tangent is not None}
-        tracked = torch.is_grad_enabled() and any(t.requires_grad for t in given.values())
+        tracked = is_grad_enabled() and any(t.requires_grad for t in given.values())
         transformed = tangents or (tracked and _compat.under_transform())
         if transformed and not self.multilinear(arguments(named)):
             return self._by_formula(named, given)

@@ -63,7 +63,8 @@ class BatchNorm(nn.BatchNorm1d):
     ) -> Any:
         """The block standardises by its own rows, and the exchange then corrects its affine map."""
         unit = Norm(torch.ones_like(self.weight), torch.zeros_like(self.bias), max(self.eps, 1e-12))
-        own = dense(*inputs, unit, finish=False, **options)  # type: ignore[call-arg]
+        x, weight, bias = inputs
+        own = dense(x, weight, bias, unit, finish=False, **options)
         centre, scale, _ = own.affine.double()
         weights = options.get("row_weight")
         count = centre.new_full((), rows) if weights is None else weights.double().sum()

@@ -11,7 +11,7 @@ from gnnops._library import define_named
 from gnnops._schema import Arguments
 from gnnops.ops._dtypes import accumulator, as_weight, autocast_pair, per_row
 from gnnops.ops._optional import message_gradients
-from gnnops.ops._reductions import MAX, MEAN, NAMES, reduction
+from gnnops.ops._reductions import MAX, MEAN, NAMES, SUM, reduction
 from gnnops.plans.graph import Graph, Plan, plan_groups, plan_own_index
 
 
@@ -50,8 +50,9 @@ def aggregate(
         self_weight = as_weight(self_weight, named["x"])
     elif self_weight is not None:
         self_weight = x.new_full((1,), self_weight, dtype=accumulator(named["x"].dtype))
-    plan = (graph if isinstance(graph, Graph) else Graph(graph, x.size(0))).plan
-    return _aggregate(**named, self_weight=self_weight, plan=plan, reduce=reduction(reduce))[0]
+    named["plan"] = (graph if isinstance(graph, Graph) else Graph(graph, x.size(0))).plan
+    named["self_weight"], named["reduce"] = self_weight, reduction(reduce)
+    return _aggregate.call(named)[0]
 
 
 def message_arguments(
@@ -146,6 +147,12 @@ def _is_sparse_product(a: Arguments) -> bool:
     return a.reduce < MAX and not a.relu and a.edge_attr is None and a.self_weight is None
 
 
+def _adjoint(a: Arguments) -> dict[str, Any] | None:
+    """The gradient of a plain sum is the same sum along the reversed edges."""
+    plain = a.edge_weight is a.edge_attr is a.self_weight is None
+    return {"plan": a.plan.transposed()} if plain and a.reduce == SUM and not a.relu else None
+
+
 def _gradients(a: Arguments, grad: Tensor) -> Tensors:
     for_weight, for_attr = "edge_weight" in a.needed, "edge_attr" in a.needed
     if not a.fused:  # only a sparse product comes here
@@ -230,6 +237,7 @@ _aggregate = Differentiable(
     gradients=_gradients,
     formula=_formula,
     multilinear=_is_sparse_product,
+    adjoint=_adjoint,
     channels=("x", "edge_attr"),
 )
 _backward = define_named(

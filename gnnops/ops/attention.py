@@ -134,7 +134,7 @@ def _attend(
         "slope": slope,
         "dropout": dropout,
     }
-    out = _attention(**arguments)[0]
+    out = _attention.call(arguments.copy())[0]
     if not return_weights:
         return out
     scores, kept = _attention_scores(**arguments)

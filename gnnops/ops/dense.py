@@ -25,9 +25,8 @@ TILED = SIMD != "baseline"
 """Whether the CPU multiplies float32 with our own kernel, which can read through a structure."""
 
 # With these instructions, PyTorch's bfloat16 product beats ours in float32.
-_BFLOAT16_DOT = any(
-    getattr(torch.cpu, "get_capabilities", dict)().get(name) for name in ("avx512_bf16", "amx_bf16")
-)
+_CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+_BFLOAT16_DOT = any(_CAPABILITIES.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 class Norm(NamedTuple):
@@ -125,14 +124,15 @@ def dense(
         row_weight: [rows]: how many rows each stands for in the statistics. It has no gradient.
         finish: False returns a `Pending`, so that the normalised rows are never stored.
     """
-    named = _NOTHING.copy()
+    named, dtype = _NOTHING.copy(), x.dtype
     if isinstance(x, Pending):
-        if norm is not None if weight is None else isinstance(through, (NeighbourSums, TupleSums)):
-            x = dense(x)
+        summed = isinstance(through, (NeighbourSums, TupleSums))
+        if summed or (weight is None and norm is not None):  # these read stored rows
+            rows = dense(x)
         else:
-            named["x_affine"], named["x_relu"] = x.affine, x.relu
-    given, rows = x, x.values if isinstance(x, Pending) else x
-    dtype = x.dtype
+            rows, named["x_affine"], named["x_relu"] = x.values, x.affine, x.relu
+    else:
+        rows = x
     named["x"], named["weight"], named["bias"] = rows, weight, bias
     named["extra"], named["extra_weight"], named["row_weight"] = extra, extra_weight, row_weight
     if norm is not None:
@@ -151,9 +151,8 @@ def dense(
         if structure is None or extra is not None:
             rest: Any = {"residual": residual, "row_weight": row_weight, "finish": finish}
             rest |= {"extra": extra, "extra_weight": extra_weight}
-            return _apart(
-                dense(given) if given is not rows else rows, weight, bias, norm, through, rest
-            )
+            stored = rows if named["x_affine"] is None else dense(x)
+            return _apart(stored, weight, bias, norm, through, rest)
         named.update(structure)
     if row_weight is not None and row_weight.requires_grad and torch.is_grad_enabled():
         raise ValueError("row_weight has no gradient; detach it")
@@ -212,7 +211,7 @@ def _run(named: dict[str, Any], norm: Any) -> tuple[Tensor, Tensor]:
         named["batches"], named["momentum"] = norm.batches, norm.momentum
         output = _tracking(**named)
         named["running_mean"] = named["running_var"] = None
-        out, affine, _, _ = _dense.attach(named, output)
+        out, affine, _, _ = _dense.attach(named, output) if named["keep"] else output
     else:  # tracers want an op that writes to no argument
         named["running_mean"] = named["running_var"] = None
         out, affine, _, moments = _dense.call(named)
@@ -305,7 +304,7 @@ def _given(a: Arguments, for_input: bool, for_weight: bool) -> list[str]:
 def _gradients(a: Arguments, grad: Tensor | None, grad_affine: Tensor | None) -> Tensors:
     needed = a.needed
     if a.norm_weight is None:
-        a.z = a.affine = a.moments = None
+        vars(a).update(z=None, affine=None, moments=None)
     elif a.weight is None and not a.finish:
         grad = None  # of an empty result
     for_input = "x" in needed or "x_affine" in needed or "extra" in needed

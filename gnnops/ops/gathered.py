@@ -75,13 +75,11 @@ _gram = Differentiable(
     },
     multilinear=True,
 )
-_mix: Differentiable = Differentiable(
+_mix = Differentiable(
     "mix(Tensor x, Tensor matrix) -> Tensor",
     lambda a: a.x.new_empty(a.x.size(0), a.matrix.size(0), a.x.size(2)),
     inputs=("x",),
-    keep=lambda *_: {},
-    gradients=lambda a, grad: {"x": _mix(x=grad, matrix=a.matrix.T)},
-    multilinear=True,
+    adjoint=lambda a: {"matrix": a.matrix.T},
 )
 use_triton("gathered_matmul", "gnnops.ops.gathered_triton")
 use_triton("gathered_gram", "gnnops.ops.gathered_triton")

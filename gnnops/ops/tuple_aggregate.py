@@ -120,14 +120,12 @@ _MESSAGE = (
     "bool mean, bool own, bool multiply, bool relu"
 )
 
-_sum: Differentiable = Differentiable(
+_sum = Differentiable(
     "tuple_sum(Tensor x, Layout layout, Plan plan, int scope, bool mean, bool own, bool adjoint) "
     "-> Tensor",
     lambda a: a.x.new_empty(a.x.size(0), *a.x.shape[2:]) if a.adjoint else _fake_sums(a),
     inputs=("x",),
-    keep=lambda *_: {},
-    gradients=lambda a, grad: {"x": _sum(**vars(a) | {"x": grad, "adjoint": not a.adjoint})},
-    multilinear=True,
+    adjoint=lambda a: {"adjoint": not a.adjoint},
     channels=("x",),
 )
 _message = Differentiable(

@@ -213,12 +213,10 @@ def _fake_project(a: Arguments) -> Tensor:
 
 
 # Lifting and pooling are each other's adjoint.
-_project: Differentiable = Differentiable(
+_project = Differentiable(
     "tuple_project(Tensor x, Layout layout, int kept, bool mean, bool pool) -> Tensor",
     _fake_project,
     inputs=("x",),
-    keep=lambda *_: {},
-    gradients=lambda a, grad: {"x": _project(**vars(a) | {"x": grad, "pool": not a.pool})},
-    multilinear=True,
+    adjoint=lambda a: {"pool": not a.pool},
     channels=("x",),
 )
