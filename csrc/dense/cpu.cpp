@@ -29,6 +29,22 @@ using Source = Product::Source;
 
 constexpr int64_t kTile = 48;  // items; a multiple of every block's rows
 
+// Narrow rows need more of them to repay a tile's set-up, and wide ones to repay reading the
+// weights.
+int64_t tile_for(const Product& op) {
+  const int64_t widest = std::max(op.inputs, op.outputs);
+  return kTile * (widest <= 24 ? 4 : widest <= 48 || widest >= 192 ? 2 : 1);
+}
+
+// The rows of a table from `row` on, for a product that uses them where they lie.
+Rows in_place(const float* table, int64_t width, int64_t row) {
+  return {const_cast<float*>(table) + row * width, width};
+}
+
+// Whether a product can use rows of this width where they lie, as whole vectors. Long ones would
+// meet too few cache sets.
+bool whole_vectors(int64_t width) { return width % gemm::kStep == 0 && width <= 96; }
+
 // Calls f(lanes) for each run of the channels. Runs may overlap.
 template <class F>
 GNNOPS_INLINE void for_channels(int64_t width, const F& f) {
@@ -228,10 +244,10 @@ class Pass {
       for (int64_t share = shares * task / tasks; share < shares * (task + 1) / tasks; ++share) {
         open(share);
         for (int64_t item = first(share), end = first(share + 1), done = 0; item < end;) {
-          const int64_t stop = std::min(item + kTile, end);
+          const int64_t stop = std::min(item + tile_, end);
           tile(share, buffer, item, stop);
           item = stop;
-          if (++done % 64 == 0 && (work.add_steps(64 * kTile), !work.going())) return;
+          if (++done % 64 == 0 && (work.add_steps(64 * tile_), !work.going())) return;
         }
       }
     });
@@ -254,19 +270,24 @@ class Pass {
   void expect(Lookahead& ahead, const float* table, int64_t width, int64_t end,
               bool summed = false) const {
     const int64_t first = end + (summed ? 8 * kTile : 0);
-    ahead.add(table, plan_.group * width, first, std::min(first + kTile, plan_.items));
+    ahead.add(table, plan_.group * width, first, std::min(first + tile_, plan_.items));
   }
 
   static void clear(const Rows& rows, int64_t count, int64_t width) {
     for (int64_t i = 0; i < count; ++i) std::fill_n(rows.data + i * rows.stride, width, 0.0f);
   }
 
-  int64_t tile_items() const { return std::min(kTile, plan_.items); }
+  int64_t tile_items() const { return std::min(tile_, plan_.items); }
+
+  bool reads_plain_rows() const {
+    return plan_.from == 1 && plan_.group == 1 && !op_.affine.table.given();
+  }
 
   const Product& op_;
   const Terms plan_;
   const int64_t in_stride_, out_stride_, packed_size_;
   float* const packed_;
+  const int64_t tile_ = tile_for(op_);
   int64_t each_ = 0;  // multiplications for one item
 };
 
@@ -284,12 +305,17 @@ class Forward : Pass {
     const int64_t size = measured ? states_size(op.outputs) : 0;
     float* states = context.scratch<float>(shares * size);
     const int64_t input_size = tile_items() * plan_.from * in_stride_;
+    const bool direct = !(measured || after.table.given() || op.bias) && plan_.to == 1 &&
+                        op.outputs % gemm::kStep == 0;
     run(
         context, shares, 1, input_size + tile_items() * plan_.to * out_stride_,
         [&](int64_t share) { std::fill_n(states + share * size, size, 0.0f); },
         [&](int64_t share, float* buffer, int64_t begin, int64_t end) {
-          multiply(begin, end, buffer, buffer + input_size);
-          write(begin * plan_.group, end * plan_.group, buffer + input_size, states + share * size);
+          const Rows result =
+              direct ? in_place(out, op.outputs, begin) : Rows{buffer + input_size, out_stride_};
+          multiply(begin, end, buffer, result);
+          if (direct) return;
+          write(begin * plan_.group, end * plan_.group, result.data, states + share * size);
         });
     if (!measured) return;
     for_channels(op.outputs, [&]<class L>(const L lanes, int64_t tile) {
@@ -302,9 +328,15 @@ class Forward : Pass {
   }
 
  private:
-  void multiply(int64_t begin, int64_t end, float* input, float* result) const {
-    op_.sums() ? read_summed(op_.x, op_.inputs, op_.plan.incoming, begin, end, {input, in_stride_})
-               : read_input(begin, end, input);
+  void multiply(int64_t begin, int64_t end, float* buffer, const Rows result) const {
+    Rows input{buffer, in_stride_};
+    if (op_.sums()) {
+      read_summed(op_.x, op_.inputs, op_.plan.incoming, begin, end, input);
+    } else if (reads_plain_rows()) {
+      input = in_place(op_.x, op_.inputs, begin);
+    } else {
+      read_input(begin, end, buffer);
+    }
     Lookahead ahead;
     ahead.add(out_, plan_.group * op_.outputs, begin, end);
     ahead.add(residual_, plan_.group * op_.outputs, begin, end);
@@ -312,12 +344,12 @@ class Forward : Pass {
     expect(ahead, op_.extra, op_.extras, end);
     ahead.pace(gemm::fetches((end - begin) * each_));
     for (int64_t q = 0; q < plan_.to; ++q) {
-      const Rows to{result + q * out_stride_, plan_.to * out_stride_};
+      const Rows to{result.data + q * result.stride, plan_.to * result.stride};
       bool adding = false;
       for (const Term& term : plan_.terms) {
         if (term.to != q) continue;
         gemm::multiply(end - begin, op_.outputs, plan_.matrices[term.matrix].inputs,
-                       {input + term.from * in_stride_, plan_.from * in_stride_, 1},
+                       {input.data + term.from * input.stride, plan_.from * input.stride, 1},
                        packed(term.matrix, out_stride_), std::exchange(adding, true), to, ahead);
       }
       if (!adding) clear(to, end - begin, op_.outputs);
@@ -399,7 +431,10 @@ class Backward : Pass {
  private:
   // `input` holds the block's input, and then its gradient.
   void tile(int64_t begin, int64_t end, float* input, float* gradient, float* sums) const {
-    read_gradient(begin, end, {gradient, out_stride_});
+    const bool direct = reads_plain_rows() && whole_vectors(op_.inputs);
+    const bool given =
+        op_.source == Source::kRows && !upstream_.affine.table.given() && op_.outputs <= 96;
+    if (!given) read_gradient(begin, end, {gradient, out_stride_});
     Lookahead ahead;
     ahead.add(grads_.x, plan_.group * op_.inputs, begin, end);
     ahead.add(grads_.extra, op_.extras, begin, end);
@@ -408,18 +443,21 @@ class Backward : Pass {
     expect(ahead, op_.x, op_.inputs, end);
     expect(ahead, op_.extra, op_.extras, end);
     ahead.pace(gemm::fetches((end - begin) * each_ * (!!grads_.x + !!grads_.weight)));
-    const auto from = [&](int64_t p) {
+    const auto from = [&](const float* table, int64_t p) {
+      if (direct) return in_place(table, op_.inputs, begin);
       return Rows{input + p * in_stride_, plan_.from * in_stride_};
     };
     const auto to = [&](int64_t q) {
+      if (given) return in_place(upstream_.grad, op_.outputs, begin);
       return Rows{gradient + q * out_stride_, plan_.to * out_stride_};
     };
 
     if (grads_.weight) {
-      read_input(begin, end, input);
+      if (!direct) read_input(begin, end, input);
       for (const Term& term : plan_.terms) {
         const int64_t inputs = plan_.matrices[term.matrix].inputs;
-        const Rows a = from(term.from), g = to(term.to), total = weight_sums(sums, term.matrix);
+        const Rows a = from(op_.x, term.from), g = to(term.to),
+                   total = weight_sums(sums, term.matrix);
         by_input_ ? gemm::multiply(inputs, op_.outputs, end - begin, {a.data, 1, a.stride}, g, true,
                                    total, ahead)
                   : gemm::multiply(op_.outputs, inputs, end - begin, {g.data, 1, g.stride}, a, true,
@@ -433,14 +471,16 @@ class Backward : Pass {
         if (term.from != p) continue;
         gemm::multiply(end - begin, plan_.matrices[term.matrix].inputs, op_.outputs,
                        {to(term.to).data, to(term.to).stride, 1}, packed(term.matrix, in_stride_),
-                       std::exchange(adding, true), from(p), ahead);
+                       std::exchange(adding, true), from(grads_.x, p), ahead);
       }
-      if (!adding) clear(from(p), end - begin, op_.inputs);
+      if (!adding) clear(from(grads_.x, p), end - begin, op_.inputs);
     }
+    if (direct) return;
     const int64_t stride = op_.extras ? 2 * in_stride_ : in_stride_;
     write_gradient({input, stride}, op_.inputs, op_.affine, begin * plan_.group, end * plan_.group,
                    grads_.x, sums);
-    if (op_.extras) write_gradient(from(1), op_.extras, {}, begin, end, grads_.extra, nullptr);
+    if (op_.extras)
+      write_gradient(from(nullptr, 1), op_.extras, {}, begin, end, grads_.extra, nullptr);
   }
 
   void read_gradient(int64_t begin, int64_t end, const Rows tile) const {

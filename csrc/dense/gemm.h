@@ -54,7 +54,7 @@ struct Left {
   int64_t across, along;
 };
 
-// Rows of whole, aligned vectors.
+// Rows of whole vectors.
 struct Rows {
   float* data;
   int64_t stride;
