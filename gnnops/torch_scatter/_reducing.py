@@ -117,7 +117,7 @@ def _by_torch(src: Tensor, index: Tensor, dim: int, size: int, how: str) -> tupl
 
 def divided(sums: Tensor, counts: Tensor, how: str) -> Tensor:
     if sums.is_floating_point() or sums.is_complex():
-        return sums / counts
+        return sums / (counts.to(sums.dtype) if sums.element_size() > 2 else counts.float())
     return sums.div(counts, rounding_mode="floor" if how == "floor" else "trunc")
 
 
@@ -186,5 +186,7 @@ def _counted(src: Tensor, index: Tensor, dim: int, start: int, size: int) -> Ten
     """The number of items in each group, or 1 for none, shaped to broadcast against the groups."""
     shape = [1] * start + list(index.shape) + [1] * (src.dim() - start - index.dim())
     shape[dim] = src.size(dim)
-    ones = torch.ones(shape, dtype=torch.int32, device=src.device)
-    return _in_one_pass(ones, _long(index), dim, start, size, "sum")[0].clamp_(min=1)
+    index = _long(index)
+    ones = index.new_ones(shape)
+    entries = aligned(index, ones, start)
+    return index.new_zeros(_resized(ones, dim, size)).scatter_add_(dim, entries, ones).clamp_(min=1)

@@ -115,7 +115,7 @@ def _known_as(cls: Any, candidates: Any) -> Any:
     """The class among `candidates` whose code `cls` runs unchanged, if there is one."""
     for theirs in candidates:
         parts = [(getattr(cls, name, None), getattr(theirs, name, None)) for name in _PARTS]
-        if all(a is b and (a is None or "torch_geometric" in a.__module__) for a, b in parts):
+        if all(a is b and (a is None or "torch_geometric" in str(a.__module__)) for a, b in parts):
             return theirs
     return None
 

@@ -22,7 +22,7 @@ def is_pygs(method: Any) -> bool:
     """Whether `method` is `MessagePassing`'s, or the version that PyG generates for a class."""
     name = getattr(method, "__name__", "")
     function = getattr(method, "__func__", method)
-    generated = name in _STEPS and function.__module__.endswith(f"_{name}")
+    generated = name in _STEPS and str(function.__module__).endswith(f"_{name}")
     return generated or function is getattr(MessagePassing, name, None)
 
 

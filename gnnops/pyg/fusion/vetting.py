@@ -130,7 +130,7 @@ class Vetting:
         if isinstance(value, (FunctionType, BuiltinFunctionType)):
             if value in TRUSTED or value.__module__ in _OPERATIONS:
                 return f"uses {name}" if value is torch.is_tensor else None
-            if isinstance(value, FunctionType) and not value.__module__.startswith("torch."):
+            if isinstance(value, FunctionType) and not str(value.__module__).startswith("torch."):
                 return self._function(rebound(value), owner)
         if isinstance(value, type) and (issubclass(value, Exception) or isinstance(owner, value)):
             return None
@@ -187,7 +187,7 @@ class Vetting:
         if module.__dict__.get("inplace"):
             return "works in place"
         forward = type(module).forward
-        if forward in TRUSTED or forward.__module__.startswith("torch.nn.modules."):
+        if forward in TRUSTED or str(forward.__module__).startswith("torch.nn.modules."):
             for key, child in submodules(module).items():
                 if obstacle := self._value(child, f"{name}.{key}", module, used):
                     return obstacle
