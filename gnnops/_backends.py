@@ -17,6 +17,9 @@ _LEVELS = {"AVX512": "avx512", "AVX2": "avx2"}
 SIMD = _LEVELS.get(torch.backends.cpu.get_cpu_capability(), "baseline")
 """The CPU kernels in use. They follow PyTorch's choice, which ATEN_CPU_CAPABILITY overrides."""
 
+PROCESSOR = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+"""Its name and its instructions, as far as this version of PyTorch tells them."""
+
 
 def _path(name: str) -> Path:
     return Path(__file__).parent / "lib" / f"{name}.so"
@@ -75,4 +78,4 @@ except ImportError as error:
 else:
     native.watch([str(_path(name)) for name in (SIMD, "cuda")], Report)
 
-__all__ = ["MISSING", "SIMD", "native", "no_kernel", "raise_reason"]
+__all__ = ["MISSING", "PROCESSOR", "SIMD", "native", "no_kernel", "raise_reason"]

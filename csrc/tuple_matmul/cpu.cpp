@@ -46,49 +46,33 @@ struct Worker {
   const TupleProduct& op;
   T* out;
   V *panel_a, *panel_b, *sums;
-  // While a graph is read a tile of each row at a time, the next one is fetched in order.
-  const T *ahead_a = nullptr, *ahead_b = nullptr, *ahead_out = nullptr;
-
-  static GNNOPS_INLINE void fetch(const T*& ahead) {
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += L::kStep;
-  }
 
   // Copies a tile of rows start + x * across + l * along into strips of kSide values of x. Rows
   // in the tensor lie a power of two apart, which would leave most cache sets unused.
-  static const T* gather(const L lanes, const T* table, int64_t start, int64_t across,
-                         int64_t along, int64_t count, int64_t depth, V* panel, const T* ahead) {
+  static void gather(const L lanes, const T* table, int64_t start, int64_t across, int64_t along,
+                     int64_t count, int64_t depth, V* panel) {
     for (int64_t first = 0; first < count; first += kSide) {
       for (int64_t l = 0; l < depth; ++l) {
         GNNOPS_UNROLL
         for (int x = 0; x < kSide; ++x) {
-          fetch(ahead);
           *panel++ =
               lanes.load(table, start + std::min(first + x, count - 1) * across + l * along).at[0];
         }
       }
     }
-    return ahead;
   }
 
-  void run(const Item& item) {
-    const int64_t next = (item.start + item.n * item.n) * op.width;
-    ahead_a = static_cast<const T*>(op.a) + next, ahead_b = static_cast<const T*>(op.b) + next;
-    ahead_out = out + next;
-    for (int64_t tile = 0; tile < L::tiles(op.width); ++tile) run(item, L(op.width, tile));
-  }
-
-  void run(const Item& item, const L lanes) {
+  void run(const Item& item, const L lanes) const {
     const auto [start, n, top, left] = item;
     const int64_t height = std::min(kBlock, n - top), length = std::min(kBlock, n - left);
     const int64_t a_across = op.transpose_a ? 1 : n, a_along = op.transpose_a ? n : 1;
     const int64_t b_across = op.transpose_b ? n : 1, b_along = op.transpose_b ? 1 : n;
     for (int64_t l = 0; l < n; l += kDepth) {
       const int64_t depth = std::min(kDepth, n - l);
-      ahead_a = gather(lanes, op.a, start + top * a_across + l * a_along, a_across, a_along, height,
-                       depth, panel_a, ahead_a);
-      ahead_b = gather(lanes, op.b, start + left * b_across + l * b_along, b_across, b_along,
-                       length, depth, panel_b, ahead_b);
+      gather(lanes, op.a, start + top * a_across + l * a_along, a_across, a_along, height, depth,
+             panel_a);
+      gather(lanes, op.b, start + left * b_across + l * b_along, b_across, b_along, length, depth,
+             panel_b);
       V* block = sums;
       for (int64_t i = 0; i < height; i += kSide) {
         for (int64_t j = 0; j < length; j += kSide) {
@@ -103,15 +87,12 @@ struct Worker {
   }
 
   void store(const L lanes, const V* block, int64_t row, int64_t n, int64_t height,
-             int64_t length) {
-    const T* ahead = ahead_out;
+             int64_t length) const {
     for (int i = 0; i < std::min<int64_t>(kSide, height); ++i) {
       for (int j = 0; j < std::min<int64_t>(kSide, length); ++j) {
-        fetch(ahead);
         lanes.store(out, row + i * n + j, typename L::Values{block[i * kSide + j]});
       }
     }
-    ahead_out = ahead;
   }
 };
 
@@ -129,8 +110,7 @@ void multiply_tuples(Context& context, const TupleProduct& op, Data out) {
     }
     work += n * n * (n / 8 + 1) * op.width;
   }
-  // Large graphs go first, so that threads finish together. Small ones stay in their order.
-  std::ranges::stable_sort(items, std::greater{}, [](const Item& item) { return item.n / kBlock; });
+  std::ranges::stable_sort(items, std::greater{}, &Item::n);  // so that threads finish together
   const int64_t tasks = std::min<int64_t>(items.size(), tasks_for(work));
 
   const bool narrow = op.width < (op.dtype == Dtype::kFloat64 ? kLanes<double> : kLanes<float>);
@@ -138,14 +118,13 @@ void multiply_tuples(Context& context, const TupleProduct& op, Data out) {
     using L = Lanes<T, 1, kNarrow>;
     constexpr int64_t kPanel = kBlock * kDepth, kEach = 2 * kPanel + kBlock * kBlock;
     auto* scratch = context.scratch<simd::Vector<Acc<T>>>(tasks * kEach);
-    Work blocks("multiplying tuples", items.size(),
-                std::min<int64_t>(items.size() / (4 * tasks + 1),
-                                  kSlice / (work / (items.size() + 1) + 1)));
+    Work blocks("multiplying tuples", items.size());
     blocks.run(tasks, [&](int64_t task) {
       auto* own = scratch + task * kEach;
-      Worker<T, L> worker{op, out, own, own + kPanel, own + 2 * kPanel};
+      const Worker<T, L> worker{op, out, own, own + kPanel, own + 2 * kPanel};
       while (const auto range = blocks.take()) {
-        for (int64_t i = range->begin; i < range->end && blocks.going(); ++i) worker.run(items[i]);
+        for (int64_t tile = 0; tile < L::tiles(op.width); ++tile)
+          worker.run(items[range->begin], L(op.width, tile));
       }
     });
   });

@@ -10,8 +10,10 @@ from gnnops.nn import MLP, TOGL, BatchNorm, FiltrationReadout, GCNConv, GINConv
 from gnnops.nn.dense import is_plain, normalise
 from gnnops.nn.gin import convolve
 from gnnops.ops.gcn import gcn_aggregate
+from gnnops.ops.linear import linear
 from gnnops.ops.scatter import pool
 from gnnops.plans.graph import Graph
+from gnnops.pyg.layers.linear import is_plain_linear
 from gnnops.pyg.watching import is_watched
 
 
@@ -20,9 +22,9 @@ def _in_any_order(conv: Any, x: Tensor, graph: Graph) -> Tensor:
 
     TOGL's pairs jump where two values pass each other, so one rounding could change them.
     """
-    if not is_plain(conv, GCNConv) or is_watched(conv):
+    if not is_plain(conv, GCNConv) or is_watched(conv) or not is_plain_linear(conv.lin):
         return conv(x, graph)
-    return gcn_aggregate(conv.lin(x).double(), graph) + conv.bias
+    return gcn_aggregate(linear(x, conv.lin.weight, same_bits=True).double(), graph) + conv.bias
 
 
 class TopologicalGCN(Stack):
@@ -47,7 +49,7 @@ class TopologicalGCN(Stack):
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
-        self.position = min(1, layers - 1)
+        self.position, self.node_encoder.same_bits = min(1, layers - 1), True
         self.togl = TOGL(hidden, filtrations, embedding=embedding, static=static)
         self.convs = nn.ModuleList(GCNConv(hidden, hidden) for _ in range(layers - 1))
         self.norms = nn.ModuleList(BatchNorm(hidden, relu=True) for _ in self.convs)

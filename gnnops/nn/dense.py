@@ -213,6 +213,7 @@ class Encoder(nn.Module):
         width: the size of the output.
     """
 
+    same_bits = False  # as in the op `linear`
     starts: Tensor
     limits: Tensor
 
@@ -243,6 +244,7 @@ class Encoder(nn.Module):
         if label is not None:
             out = embed(self.weight, out, label, self.starts, self.limits)
         if attr is not None:
-            factors = attr.to(out.dtype), self.weight[: attr.size(1)].T
-            out = linear(*factors, out) if label is None else linear(*factors) + out
+            weight, bias = self.weight[: attr.size(1)].T, out if label is None else None
+            mapped = linear(attr.to(out.dtype), weight, bias, same_bits=self.same_bits)
+            out = mapped if label is None else mapped + out
         return out if out.dim() == 2 else out.expand(rows, -1)

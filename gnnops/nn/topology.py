@@ -93,6 +93,13 @@ def _unrounded(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x.to(accumulator(x.dtype)))
 
 
+class _SameBits(Linear):
+    """Rounds a row alike wherever it lies, so that renumbering the nodes moves no value."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias, same_bits=True)
+
+
 class _Resettable(nn.Module):
     arguments: tuple[Any, ...]
 
@@ -137,7 +144,7 @@ class TOGL(_Resettable):
         self.static = static
         self.arguments = channels, filtrations, hidden, embedding, functions, static
         self.filtration = nn.Sequential(
-            Linear(channels, hidden), nn.ReLU(inplace=True), Linear(hidden, filtrations)
+            _SameBits(channels, hidden), nn.ReLU(inplace=True), _SameBits(hidden, filtrations)
         )
         self.components: nn.Module
         self.cycles: nn.Module

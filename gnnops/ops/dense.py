@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from gnnops._backends import SIMD
+from gnnops._backends import PROCESSOR, SIMD
 from gnnops._compat import needs_dispatcher, under_transform
 from gnnops._derivatives import Differentiable, Tensors
 from gnnops._library import define_named
@@ -25,8 +25,7 @@ TILED = SIMD != "baseline"
 """Whether the CPU multiplies float32 with our own kernel, which can read through a structure."""
 
 # With these instructions, PyTorch's bfloat16 product beats ours in float32.
-_CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-_BFLOAT16_DOT = any(_CAPABILITIES.get(name) for name in ("avx512_bf16", "amx_bf16"))
+_BFLOAT16_DOT = any(PROCESSOR.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 class Norm(NamedTuple):

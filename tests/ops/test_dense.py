@@ -5,11 +5,19 @@ from torch.testing import assert_close
 
 import gnnops
 from gnnops.ops._dtypes import accumulator
-from gnnops.ops.dense import NeighbourSums, Norm, TupleSums, dense
+from gnnops.ops.dense import TILED, NeighbourSums, Norm, TupleSums, dense
 from gnnops.ops.linear import linear
 from gnnops.plans.pattern import Pattern
 from tests.graphs import random_batch
-from tests.promises import Case, Promises, assert_agree, assert_matches_reference, values
+from tests.promises import (
+    DTYPES,
+    WIDTHS,
+    Case,
+    Promises,
+    assert_agree,
+    assert_matches_reference,
+    values,
+)
 
 TAPS = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 2, 1), (1, 1, 1)]  # position 2 gets nothing
 
@@ -135,6 +143,13 @@ class TestDense(Promises):
     def case(self, size, width, **variant):
         return block_case(size, width, **variant)
 
+    @pytest.mark.kernel
+    @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+    def test_matches_reference_at_any_width(self, variant, dtype, device):
+        """Normalising undoes a scale, so with few inputs a gradient is nearly all cancellation."""
+        for width in WIDTHS if dtype == torch.float64 else [8, 24, 37, 64]:
+            assert_matches_reference(self.case(3, width, **variant), device, dtype)
+
     def misshapen(self, name, value):
         return [] if name.startswith("first") else [value[None]]
 
@@ -211,6 +226,8 @@ def test_statistics_survive_a_large_offset(multiplied, device):
     assert out[:, 2].eq(1).all() and batches == 1
 
 
+@pytest.mark.skipif(not TILED, reason="needs AVX2")
 def test_a_row_has_the_same_bits_anywhere():
     x, weight, order = torch.randn(333, 70), torch.randn(50, 70), torch.randperm(333)
-    assert torch.equal(linear(x[order], weight), linear(x, weight)[order])
+    found, expected = (linear(rows, weight, same_bits=True) for rows in (x[order], x))
+    assert torch.equal(found, expected[order])
