@@ -72,4 +72,4 @@ def test_togl_sees_the_same_bits_under_any_numbering(fitting):
     model.togl.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     results = [model(data[i : i + 1].whole) for i in range(2)]
     assert torch.equal(seen[0], seen[1][order])
-    assert_close(*results, rtol=1e-4, atol=1e-4)
+    assert (results[0] - results[1]).norm() < 1e-5 * results[0].norm()

@@ -24,8 +24,9 @@ TAPS = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 2, 1), (1, 1, 1)]  # position 2 get
 
 def normalised(z, gain, shift, relu=True, shares=None, running=None):
     shares = z.new_ones(len(z), 1) if shares is None else shares[:, None]
-    mean = (shares * z).sum(0) / shares.sum().clamp(min=0.1)
-    variance = (shares * (z - mean).square()).sum(0) / shares.sum().clamp(min=0.1)
+    counted, total = z.where(shares > 0, 0), shares.sum().clamp(min=0.1)
+    mean = (shares * counted).sum(0) / total
+    variance = (shares * (counted - mean).square()).sum(0) / total
     mean, variance = running or (mean, variance)
     out = (z - mean) / (variance + 0.5).sqrt() * gain + shift
     return out.relu() if relu else out
