@@ -177,7 +177,7 @@ class Dense(nn.Sequential):
 
     def forward(self, input: Tensor, row_weight: Tensor | None = None) -> Tensor:
         """`row_weight`, [N], says how many rows each one stands for in the statistics."""
-        if input.dim() == 2 and (blocks := _as_blocks(self)):
+        if input.dim() == 2 and input.layout == torch.strided and (blocks := _as_blocks(self)):
             out = run_stack(blocks, input) if row_weight is None else None
             return run_blocks(blocks, input, row_weight=row_weight) if out is None else out
         for layer in self:
