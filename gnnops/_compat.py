@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from gnnops._backends import raise_reason
+from gnnops._threads import SMALL, one_thread
 
 
 def private(module: str, name: str) -> Any:
@@ -113,7 +114,8 @@ def adam_step(
     options: dict[str, Any] = {"lr": lr, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
     options |= {"weight_decay": weight_decay, "amsgrad": False, "maximize": False}
     if (kernel := _adam_kernels[decoupled]) is not None:
-        kernel(*rows, [], [step] * len(rows[0]), **options)
+        with one_thread() if max(map(Tensor.numel, rows[0])) <= SMALL else nullcontext():
+            kernel(*rows, [], [step] * len(rows[0]), **options)
     else:  # this one counts the step itself
         adam, before = import_module("torch.optim.adam").adam, [step - 1 for _ in rows[0]]
         adam(*map(list, rows), [], before, decoupled_weight_decay=decoupled, **options)

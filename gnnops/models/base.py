@@ -16,8 +16,10 @@ from gnnops.models.encoders import FeatureEncoder, tie_to
 from gnnops.models.options import given_options, require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, Encoder
+from gnnops.nn.dense import OwnLinear
 from gnnops.nn.rescale import Rescale
 from gnnops.ops.aggregate import edge_dot
+from gnnops.ops.linear import THREADS_SMALL_PRODUCTS
 from gnnops.ops.scatter import pool, unpool
 from gnnops.plans.graph import Graph
 
@@ -76,7 +78,7 @@ class Network(nn.Module, ABC):
         self.node_encoder = FeatureEncoder(schema, "node", hidden)
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
-            nn.Linear(hidden, hidden),
+            (OwnLinear if THREADS_SMALL_PRODUCTS else nn.Linear)(hidden, hidden),
             nn.ReLU(),
             nn.Dropout(dropout),
             nn.Linear(hidden, schema.outputs or hidden),

@@ -20,6 +20,14 @@ from gnnops.pyg.layers.linear import GlorotLinear, _LazyGlorotLinear, _LazyLinea
 from gnnops.pyg.layers.linear import Linear as Linear
 
 
+class OwnLinear(Linear):
+    """Takes our kernel at any size. That rounds a row alike wherever it lies, and starts no threads
+    for a few rows."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias, same_bits=True)
+
+
 class BatchNorm(nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d` over [N, C], with its checkpoint keys and an optional fused ReLU.
 

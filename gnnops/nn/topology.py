@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnops.nn.dense import MLP, BatchNorm, Dense, Linear
+from gnnops.nn.dense import MLP, BatchNorm, Dense, Linear, OwnLinear
 from gnnops.ops._dtypes import accumulator
 from gnnops.ops.linear import linear
 from gnnops.ops.persistence import persistence
@@ -93,13 +93,6 @@ def _unrounded(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x.to(accumulator(x.dtype)))
 
 
-class _SameBits(Linear):
-    """Rounds a row alike wherever it lies, so that renumbering the nodes moves no value."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias, same_bits=True)
-
-
 class _Resettable(nn.Module):
     arguments: tuple[Any, ...]
 
@@ -143,8 +136,8 @@ class TOGL(_Resettable):
                 raise ValueError(f"{name} must be at least 1, not {value}")
         self.static = static
         self.arguments = channels, filtrations, hidden, embedding, functions, static
-        self.filtration = nn.Sequential(
-            _SameBits(channels, hidden), nn.ReLU(inplace=True), _SameBits(hidden, filtrations)
+        self.filtration = nn.Sequential(  # renumbering the nodes must move no value
+            OwnLinear(channels, hidden), nn.ReLU(inplace=True), OwnLinear(hidden, filtrations)
         )
         self.components: nn.Module
         self.cycles: nn.Module

@@ -4,13 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnops._backends import PROCESSOR
+from gnnops._backends import PROCESSOR, SIMD
 from gnnops.ops.dense import TILED, dense
 
 # PyTorch's product is MKL's, which on Intel's processors leaves ours a gain only on large inputs.
 _INTEL = "Intel" in str(PROCESSOR.get("cpu_name", ""))
 _NARROWEST, _LEAST_WORK = (48, 1 << 24) if _INTEL else (1, 1 << 20)
 _LARGEST_MATRIX = 256 * 256  # stays in the second-level cache
+
+THREADS_SMALL_PRODUCTS = not (_INTEL and SIMD == "avx512")
+"""Whether MKL may start its threads for a few rows, which is slow beside a busy program."""
 
 
 def linear(

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnops._threads import cross_entropy
 from gnnops.data import DataError, Dataset, Schema
 from gnnops.data.columns import spelling
 from gnnops.data.errors import listing
@@ -82,7 +83,7 @@ def _where_known(loss: Callable[..., Tensor]) -> Loss:
 _RANKING = {"roc-auc": metrics.roc_auc, "ap": metrics.average_precision}
 CLASSIFICATION = Task(
     "classification",
-    lambda outputs, y: F.cross_entropy(outputs, y, ignore_index=-1),
+    cross_entropy,
     {"accuracy": metrics.class_accuracy}
     | {name: metrics.against_the_rest(metric) for name, metric in _RANKING.items()},
     "accuracy",
