@@ -24,6 +24,7 @@ FAMILIES = [
     "pyg_layers",
     "pyg_models",
     "tuples",
+    "hops",
     "marked",
     "marked_models",
     "ego",

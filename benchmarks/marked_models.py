@@ -24,8 +24,11 @@ class PyGRuns(nn.Module):
         self.model, self.propagate = plain(model), peers.Propagate("sum")
         self.x = batch.x[:, : len(model.node_encoder.weight)]  # unlabelled nodes have no column
         self.owner, self.graphs = batch.batch, batch.num_graphs
-        self.index, self.node = copied_edges(batch.runs), batch.runs.node
-        self.marks = batch.marks[:, None].float() if hasattr(batch, "marks") else None
+        runs, self.marks = batch.runs, None
+        if hasattr(batch, "marks"):
+            runs, marks = gnnops.runs.all_subsets(batch.graph, 1)
+            self.marks = marks[:, None].float()
+        self.index, self.node = copied_edges(runs), runs.node
 
     def forward(self, _: Any) -> Tensor:
         model, marks = self.model, self.marks

@@ -15,7 +15,9 @@ class SumAndMax(gnnops.models.Network):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x = self.encode_nodes(batch)
-        for layer in self.layers:
+        for depth, layer in enumerate(self.layers):
+            if depth:
+                self.hand_over(batch, x)  # for the consistency loss
             gathered = gnnops.multi_aggregate(x, batch.graph, ["sum", "max"])
             x = layer(torch.cat([x, gathered.flatten(1)], 1))
         return x

@@ -37,7 +37,8 @@ struct FindAffine {
       moments[c] = mean[c], moments[width + c] = variance[c], moments[2 * width + c] = 0;
     } else if (mean) {
       mean[c] = (1 - momentum) * mean[c] + momentum * moments[c];
-      variance[c] = (1 - momentum) * variance[c] + momentum * moments[width + c];
+      const S rows = moments[2 * width + c], unbiased = rows > 1 ? rows / (rows - 1) : 1;
+      variance[c] = (1 - momentum) * variance[c] + momentum * moments[width + c] * unbiased;
       if (c == 0 && batches) ++*batches;
     }
     affine[c] = moments[c];

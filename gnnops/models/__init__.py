@@ -14,11 +14,13 @@ from gnnops.models.gin import GIN
 from gnnops.models.id_gnn import IDGNNFast, IDGNNFull
 from gnnops.models.marked import DropGNN, MarkedGNN
 from gnnops.models.message_passing import GAT, GCN, GMT, PNA, SAGE, GatedGCN, Transformer
+from gnnops.models.pairs import PairGNN
 from gnnops.models.records import RECORDS, create, defaults, protect_built_in, register
 from gnnops.models.structure import Cost, Structure
 from gnnops.models.subsets import SetGNN
 from gnnops.models.topology import GFL, TopologicalGCN
 from gnnops.models.tuples import PPGN, CountingTupleGNN, TupleGNN
+from gnnops.plans.pair_terms import FAMILIES
 
 NAMES: tuple[str, ...]
 BOUNDS: dict[str, str]
@@ -41,6 +43,8 @@ for _k in (2, 3):
     register(f"delta-{_k}-lgnn", TupleGNN, f"delta-{_k}-lwl", fixed={"k": _k, "scopes": ["local"]})
     register(f"delta-{_k}-lgnn+", CountingTupleGNN, f"delta-{_k}-lwl+", fixed={"k": _k})
 register("ppgn", PPGN, "2-fwl")
+for _name, (_terms, _hops, _root) in FAMILIES.items():
+    register(_name, partial(PairGNN, hops=_hops), _name, fixed={"terms": _terms, "root": _root})
 register("togl", TopologicalGCN)
 register("gfl", GFL, fixed={"readout": "sum"})
 register("2-gnn", SetGNN, "delta-2-wl", fixed={"orders": [2]})
@@ -97,6 +101,7 @@ __all__ = [
     "IDGNNFull",
     "MarkedGNN",
     "Network",
+    "PairGNN",
     "SetGNN",
     "Stack",
     "Structure",

@@ -13,7 +13,10 @@ from gnnops.models.options import require_at_least
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP
 from gnnops.nn.marked import DropConv, MarkedConv
-from gnnops.ops.runs import RunSpace, all_subsets, count_subsets, independent_marks, sample_subsets
+from gnnops.ops.aggregate import gather
+from gnnops.ops.near_runs import count_set_rows, mean_over_runs, sets_of_all, sets_of_drawn
+from gnnops.ops.runs import RunSpace, all_subsets, independent_marks, sample_subsets
+from gnnops.plans.mark_sets import MarkSets
 
 _STATES_A_LAYER = 7  # the hidden vectors that a training step holds for one row
 
@@ -26,12 +29,14 @@ def _equal_rows(batch: Batch, count: int) -> Tensor:
     return batch.ptr.diff().double() * count
 
 
-def _all_subsets(batch: Batch, k: int) -> dict[str, Any]:
-    return dict(zip(("runs", "marks"), all_subsets(batch.graph, k), strict=True))
+def _all_subsets(batch: Batch, k: int, layers: int, featured: bool) -> dict[str, Any]:
+    sets = sets_of_all(batch.graph, k, layers, featured)
+    runs, marks = all_subsets(batch.graph, k) if sets is None else (sets, sets.marks)
+    return {"runs": runs, "marks": marks}
 
 
-def _subset_rows(batch: Batch, k: int) -> Tensor:
-    return batch.ptr.diff() * count_subsets(batch.ptr.diff(), k)
+def _subset_rows(batch: Batch, k: int, layers: int) -> Tensor:
+    return count_set_rows(batch.graph, k, layers)
 
 
 class _RunNetwork(Stack):
@@ -59,6 +64,7 @@ class _RunNetwork(Stack):
         self.after_runs = MLP(hidden, hidden)
 
     conv: Callable[[MLP], nn.Module]
+    is_drawn = False
 
     def cost(self, rows: Callable[[Batch], Tensor], advice: str) -> Cost:
         return Cost(rows, _STATES_A_LAYER * len(self.convs), "rows", advice)
@@ -66,17 +72,37 @@ class _RunNetwork(Stack):
     def sample_runs(self, count: int) -> None:
         cost = self.cost(partial(_equal_rows, count=count), f"lower runs (--runs) from {count:,}")
         self.structure = [Structure("runs", partial(_equal_runs, count=count), cost=cost)]
+        self.is_drawn = True
 
     def pool_state(self, batch: Batch, x: Tensor) -> Tensor:
-        return super().pool_state(batch, batch.runs.pool_nodes(x))
+        return super().pool_state(batch, _mean(x, batch.runs, len(batch.layer_vectors)))
 
-    def propagate(self, x: Tensor, batch: Batch, marks: Tensor) -> Tensor:
-        edges, between = self.encode_edges(batch), self.between_layers(batch)
-        for conv in self.convs:
-            x = conv(between(x), batch.runs, marks, *edges)
+    def start(self, x: Tensor, marks: Tensor) -> Tensor:
+        """The first state of each row, from its node's vector and its mark."""
+        return x
+
+    def over_runs(self, batch: Batch, marks: Tensor, drop: bool = False) -> Tensor:
+        """Each node's vector. With `drop`, the runs that mark a node do not count for it."""
+        runs, last, edges = batch.runs, marks, self.encode_edges(batch)
+        if self.is_drawn and (
+            near := sets_of_drawn(runs, marks, len(self.convs), bool(edges), drop)
+        ):
+            runs, last = near
+            batch, marks = batch.extended(runs=runs), runs.marks
+        x, between = self.encode_nodes(batch), self.between_layers(batch)
+        on_sets = isinstance(runs, MarkSets)
+        x = self.start(gather(x, runs.nodes) if on_sets else runs.spread(x), marks)
+        for depth, conv in enumerate(self.convs):
+            x = conv(between(x), runs.layers[depth] if on_sets else runs, marks, *edges)
         # A distant mark may move a state too little to cross any ReLU's kink, and a mean of linear
         # functions sees only the mean. A curve makes the pooled state depend on all of the runs.
-        return x.log1p()
+        return self.after_runs(_mean(x.log1p(), runs, -1, ~last if drop else None))
+
+
+def _mean(x: Tensor, runs: RunSpace | MarkSets, depth: int, kept: Tensor | None = None) -> Tensor:
+    if isinstance(runs, MarkSets):
+        return mean_over_runs(x, runs.layers[depth], kept)
+    return runs.pool_nodes(x, weight=kept)
 
 
 class MarkedGNN(_RunNetwork):
@@ -97,15 +123,18 @@ class MarkedGNN(_RunNetwork):
             self.sample_runs(self.runs)
         else:
             advice = f"lower k from {k}, or sample the runs with runs=50 (--runs 50)"
-            cost = self.cost(partial(_subset_rows, k=k), advice)
-            self.structure = [Structure("runs", partial(_all_subsets, k=k), cost=cost)]
+            cost = self.cost(partial(_subset_rows, k=k, layers=layers), advice)
+            featured = self.edge_encoder is not None
+            build = partial(_all_subsets, k=k, layers=layers, featured=featured)
+            self.structure = [Structure("runs", build, cost=cost)]
+
+    def start(self, x: Tensor, marks: Tensor) -> Tensor:
+        return torch.addmm(x, marks[:, None].to(x.dtype), self.mark)
 
     def embed_nodes(self, batch: Batch) -> Tensor:
-        runs = batch.runs
-        marks = sample_subsets(runs, self.k) if self.runs else batch.marks
-        x = runs.spread(self.encode_nodes(batch))
-        x = torch.addmm(x, marks[:, None].to(x.dtype), self.mark)
-        return self.after_runs(runs.pool_nodes(self.propagate(x, batch, marks)))
+        return self.over_runs(
+            batch, sample_subsets(batch.runs, self.k) if self.runs else batch.marks
+        )
 
 
 class DropGNN(_RunNetwork):
@@ -144,7 +173,5 @@ class DropGNN(_RunNetwork):
         return super().prepare_batch(batch)
 
     def embed_nodes(self, batch: Batch) -> Tensor:
-        runs = batch.runs
-        dropped = independent_marks(runs, self.probability or 2 / (1 + self.mean_size.clamp(min=3)))
-        x = self.propagate(runs.spread(self.encode_nodes(batch)), batch, dropped)
-        return self.after_runs(runs.pool_nodes(x, weight=~dropped))
+        chance = self.probability or 2 / (1 + self.mean_size.clamp(min=3))
+        return self.over_runs(batch, independent_marks(batch.runs, chance), drop=True)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gnnops._backends import native
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import BatchNorm, Linear, PPGNBlock, TupleConv, TupleEncoder
 from gnnops.nn.checkpoint import checkpointed
@@ -18,18 +19,32 @@ from gnnops.nn.dense import Dense
 from gnnops.nn.first_round import first_round
 from gnnops.nn.tuples import CountingTupleConv
 from gnnops.ops.tuple_space import TupleSpace
+from gnnops.plans.balls import count_tuples
 from gnnops.plans.simple import require_simple, undirected_simple
 from gnnops.structure.labels import label_digests
 from gnnops.wl.labelled import Labelled
-from gnnops.wl.methods import Tuples
+from gnnops.wl.methods import on_tuples
 
 
-def _tuples(batch: Batch, k: int) -> TupleSpace:
-    return TupleSpace(batch.graph, k)
+def _tuples(batch: Batch, k: int, hops: int | None, plans: Sequence[str]) -> TupleSpace:
+    space = TupleSpace(batch.graph, k, hops)
+    return space if space.is_dense else space.planned(*plans)
 
 
-def _rows(batch: Batch, k: int) -> Tensor:
-    return batch.ptr.diff().double() ** k
+def _rows(batch: Batch, k: int, hops: int | None, root: str, row_bytes: int) -> Tensor:
+    if hops is None and root == "node":
+        return batch.ptr.diff().double() ** k
+    return count_tuples(batch.graph, k, hops or batch.graph.num_nodes, root, row_bytes)[0]
+
+
+def tuple_cost(
+    k: int, hops: int | None, root: str, hidden: int, kept: int, layers: int, checkpoint: bool
+) -> Cost:
+    """For layers that each keep `kept` hidden vectors of a tuple until backward."""
+    vectors = 2 * kept + (layers if checkpoint else (layers - 1) * kept)
+    rows = partial(_rows, k=k, hops=hops, root=root, row_bytes=4 * hidden * vectors)
+    advice = "use a hop limit (hops=2), a lower order, fewer hidden channels, or checkpoint=True"
+    return Cost(rows, vectors, f"{k}-tuples", advice)
 
 
 def _require_undirected(batch: Batch) -> None:
@@ -45,6 +60,8 @@ class _TupleNetwork(Stack):
 
     Args:
         k: the number of nodes in a tuple.
+        hops: keeps the tuples whose nodes are within this many hops of the first. By default all
+            are kept.
     """
 
     k = 2
@@ -56,16 +73,17 @@ class _TupleNetwork(Stack):
         hidden: int = 64,
         layers: int = 4,
         *,
+        hops: int | None = None,
         checkpoint: bool = False,
         edge_features: bool = True,
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
-        self.checkpoint, k, kept = checkpoint, self.k, self.kept_vectors()
-        vectors = 2 * kept + (layers if checkpoint else (layers - 1) * kept)
-        advice = "use a lower order, fewer hidden channels, or checkpoint=True"
-        cost = Cost(partial(_rows, k=k), vectors, f"{k}-tuples", advice)
-        self.structure = [Structure("tuples", partial(_tuples, k=k), cost=cost, check=self.check)]
+        require_at_least(1, hops=hops)
+        self.checkpoint, self.hops, k = checkpoint, hops, self.k
+        cost = tuple_cost(k, hops, "node", hidden, self.kept_vectors(), layers, checkpoint)
+        build = partial(_tuples, k=k, hops=hops, plans=self.plans())
+        self.structure = [Structure("tuples", build, cost=cost, check=self.check)]
         self.edge_encoder = self.edge_embedding(edge_features)
         self.tuple_encoder = TupleEncoder(k, hidden)
         self.layers = nn.ModuleList(self.new_layer() for _ in range(layers))
@@ -80,6 +98,10 @@ class _TupleNetwork(Stack):
     @abstractmethod
     def kept_vectors(self) -> int:
         """How many hidden vectors a layer keeps for each tuple until backward."""
+
+    @abstractmethod
+    def plans(self) -> list[str]:
+        """What its layers need `TupleSpace.planned` to make."""
 
     def further_inputs(self, batch: Batch, depth: int) -> list[Tensor]:
         return []
@@ -134,16 +156,23 @@ class TupleGNN(_TupleNetwork):
     def kept_vectors(self) -> int:
         return 5 + self.k * len(self.scopes) * (1 if self.update == "lean" else 6)
 
+    def plans(self) -> list[str]:
+        first, *others = self.scopes
+        return [f"{first} with self" if self.update == "lean" else first, *others]
 
-def _line_counts(batch: Batch, schema: Schema, k: int, rounds: int) -> tuple[Tensor, ...]:
+
+def _line_counts(
+    batch: Batch, schema: Schema, k: int, hops: int | None, rounds: int
+) -> tuple[Tensor, ...]:
     digests = label_digests(batch, schema)
     labels = (native.Mode(True).by_columns([one.cpu().numpy()]) for one in digests)
-    method = Tuples("delta-lwl+", k, Labelled(batch.graph.to("cpu"), *labels), native.Mode(True))
+    graphs = Labelled(batch.graph.to("cpu"), *labels)
+    method = on_tuples("delta-lwl+", k, hops, graphs, native.Mode(True))
     counts = []
     for depth in range(rounds):
         if depth:
             method.advance()
-        counts.append(torch.from_numpy(method.tuples.line_counts(method.colours)))
+        counts.append(torch.from_numpy(method.line_counts()))
     return tuple(one.to(batch.graph.device) for one in counts)
 
 
@@ -155,7 +184,7 @@ class CountingTupleGNN(_TupleNetwork):
     def __init__(self, schema: Schema, *arguments: Any, k: int = 2, **shared: Any) -> None:
         self.k = k
         super().__init__(schema, *arguments, **shared)
-        counts = partial(_line_counts, schema=schema, k=k, rounds=len(self.layers))
+        counts = partial(_line_counts, schema=schema, k=k, hops=self.hops, rounds=len(self.layers))
         self.structure = [*self.structure, Structure("line_counts", counts)]
 
     def new_layer(self) -> nn.Module:
@@ -163,6 +192,9 @@ class CountingTupleGNN(_TupleNetwork):
 
     def kept_vectors(self) -> int:
         return 5 + self.k * (self.k + 2)
+
+    def plans(self) -> list[str]:
+        return ["local"]
 
     def further_inputs(self, batch: Batch, depth: int) -> list[Tensor]:
         return [batch.line_counts[depth]]
@@ -176,3 +208,6 @@ class PPGN(_TupleNetwork):
 
     def kept_vectors(self) -> int:
         return 11
+
+    def plans(self) -> list[str]:
+        return ["product"]

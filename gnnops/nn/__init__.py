@@ -4,6 +4,7 @@ from gnnops.nn.autobahn import AutobahnLayer, GroupConv, PathConv
 from gnnops.nn.dense import MLP, BatchNorm, Encoder
 from gnnops.nn.graphsnn import GraphSNNConv
 from gnnops.nn.marked import DropConv, MarkedConv
+from gnnops.nn.pairs import PairConv, PairEncoder
 from gnnops.nn.seed_pool import SeedPool
 from gnnops.nn.topology import TOGL, FiltrationReadout
 from gnnops.nn.tuples import CountingTupleConv, PPGNBlock, TupleConv, TupleEncoder
@@ -36,6 +37,8 @@ __all__ = [
     "MarkedConv",
     "PNAConv",
     "PPGNBlock",
+    "PairConv",
+    "PairEncoder",
     "PathConv",
     "ResGatedGraphConv",
     "SAGEConv",

@@ -29,7 +29,7 @@ def calibrating(
     def measure(norm: Any, inputs: tuple[Tensor, ...]) -> None:
         x = inputs[0].movedim(1, -1).flatten(0, -2)
         x = x.to(torch.promote_types(x.dtype, torch.float32))
-        totals[norm] = summed(_sums(x)) + totals.get(norm, 0)
+        totals[norm] = summed(_sums(x, *inputs[1:])) + totals.get(norm, 0)
         count, mean, square = totals[norm][0], *(totals[norm][1:] / totals[norm][0].clamp(min=1))
         variance = square - mean.square()
         # What varies by rounding alone says nothing, and must not be amplified.
@@ -45,11 +45,15 @@ def calibrating(
         yield bool(norms)
 
 
-def _sums(x: Tensor) -> Tensor:
-    """The number of rows, and the sums of x and its squares, in float64. Centring keeps digits."""
-    rows = x.size(0)
-    centre = x.sum(0) / max(rows, 1)
+def _sums(x: Tensor, weight: Tensor | None = None) -> Tensor:
+    """The number of rows, and the sums of x and its squares, in float64. Centring keeps digits.
+
+    `weight` says how many rows each one stands for.
+    """
+    weight = x.new_ones(x.size(0)) if weight is None else weight.to(x.dtype)
+    rows, centre = weight.double().sum(), x.sum(0) / max(x.size(0), 1)
     centred, centre = x - centre, centre.double()
-    first, second = centred.sum(0).double(), centred.square_().sum(0).double()
+    weighted = centred * weight[:, None]
+    first, second = weighted.sum(0).double(), weighted.mul_(centred).sum(0).double()
     sums = first + rows * centre, second + centre * (2 * first + rows * centre)
-    return torch.stack([torch.full_like(first, rows), *sums])
+    return torch.stack([rows.expand_as(first), *sums])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gnnops._compat import has_global_hooks, is_hooked
 from gnnops.nn.collective import merged_moments
-from gnnops.ops.dense import Norm, Pending, dense
+from gnnops.ops.dense import Norm, Pending, dense, unbiased
 from gnnops.ops.dense_stack import dense_stack, suits_stack
 from gnnops.ops.embed import embed
 from gnnops.ops.linear import linear
@@ -31,8 +31,7 @@ class OwnLinear(Linear):
 class BatchNorm(nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d` over [N, C], with its checkpoint keys and an optional fused ReLU.
 
-    Unlike PyTorch's, `running_var` follows the biased variance, which is the one that training
-    divides by. A batch of one row has no variance, so it is normalised by the running statistics.
+    A batch of one row has no variance, so it is normalised by the running statistics.
     With `synchronised` set, a training batch is the rows of all processes.
     """
 
@@ -79,7 +78,8 @@ class BatchNorm(nn.BatchNorm1d):
         count, mean, variance = merged_moments(count, centre, scale**-2 - unit.eps)
         enough = count > 1
         with torch.no_grad():
-            for running, found in ((self.running_mean, mean), (self.running_var, variance)):
+            followed = mean, unbiased(variance, count)
+            for running, found in zip((self.running_mean, self.running_var), followed, strict=True):
                 running.add_((found - running) * self._momentum() * enough)
             self.num_batches_tracked.add_(enough)
         mean = torch.where(enough, mean, self.running_mean)
@@ -210,6 +210,19 @@ def blocks_of(mlp: Any) -> list[Block] | None:
         return None
     blocks = _as_blocks(mlp)
     return blocks if blocks and blocks[0][0] is not None else None
+
+
+def of_parts(mlp: MLP, parts: Sequence[Tensor], residual: Tensor | None = None) -> Tensor:
+    """The MLP of the joined parts, plus `residual`. Fused blocks read two parts where they lie."""
+    first, *others = (part.flatten(1) for part in parts)
+    if len(others) > 1 or not (blocks := blocks_of(mlp)):
+        out = mlp(torch.cat([first, *others], 1) if others else first)
+        return out if residual is None else out + residual
+    if not others:
+        return run_blocks(blocks, first, residual=residual)
+    weight, second = mlp.get_parameter("0.weight").split([first.size(1), others[0].size(1)], 1)
+    extra = {"extra": others[0], "extra_weight": second}
+    return run_blocks(blocks, first, weight=weight, residual=residual, **extra)
 
 
 class Encoder(nn.Module):

@@ -32,7 +32,7 @@ def first_round(
 
     Its plan depends on the data, which neither a compiler nor a GPU should wait for.
     """
-    if torch.compiler.is_compiling() or needs_dispatcher() or not x.is_cpu:
+    if torch.compiler.is_compiling() or needs_dispatcher() or not (x.is_cpu and space.is_dense):
         return None
     if not (is_plain(encoder, TupleEncoder) and is_plain(conv, TupleConv) and conv.is_local()):
         return None

@@ -13,11 +13,14 @@ from torch.nn import Module
 
 from gnnops._compat import needs_dispatcher
 from gnnops.nn.dense import Linear, is_plain
+from gnnops.ops._dtypes import accumulator
 from gnnops.ops.marked import dropped_aggregate, marked_aggregate
 from gnnops.ops.runs import RunSpace
+from gnnops.ops.triples import triple_sum
 from gnnops.plans.graph import Graph
+from gnnops.plans.mark_sets import MarkLayer
 
-Runs = Graph | RunSpace | Tensor
+Runs = Graph | RunSpace | MarkLayer | Tensor
 _MANY_ROWS = 4096
 
 
@@ -32,6 +35,8 @@ class MarkedConv(Module):
     def forward(
         self, x: Tensor, graph: Runs, marks: Tensor, edge_attr: Tensor | None = None
     ) -> Tensor:
+        if isinstance(graph, MarkLayer):
+            return _on_sets(self, x, graph, edge_attr)
         activation = None if edge_attr is None else "relu"
         message: dict[str, Any] = {"edge_attr": edge_attr, "activation": activation}
         few = None
@@ -99,6 +104,8 @@ class DropConv(Module):
     def forward(
         self, x: Tensor, graph: Runs, marks: Tensor, edge_attr: Tensor | None = None
     ) -> Tensor:
+        if isinstance(graph, MarkLayer):
+            return _on_sets(self, x, graph, edge_attr)
         activation = None if edge_attr is None else "relu"
         others = dropped_aggregate(
             x, graph, marks, self.aggr, edge_attr=edge_attr, activation=activation, add_self=True
@@ -108,3 +115,14 @@ class DropConv(Module):
 
 def _by_rows(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return layer(x) if x.dim() == 2 else layer(x.flatten(0, -2)).unflatten(0, x.shape[:-1])
+
+
+def _on_sets(
+    conv: MarkedConv | DropConv, x: Tensor, layer: MarkLayer, edge_attr: Tensor | None
+) -> Tensor:
+    """The same layer on `MarkSets`. Its `nn` must take the rows' weights, as `MLP` does."""
+    tables, relu = [] if edge_attr is None else [edge_attr], edge_attr is not None
+    if layer.marked is not None and isinstance(conv, MarkedConv):
+        tables.append(conv.from_marked(triple_sum(x, edge_attr, layer.marked, relu=relu)))
+    sums = triple_sum(x, torch.cat(tables) if tables else None, layer.plain, relu=relu)
+    return conv.nn(sums, layer.weight.to(accumulator(x.dtype)))  # type: ignore[call-arg]

@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.dense import MLP, BatchNorm, Linear, blocks_of, normalise_sum, run_blocks
+from gnnops.nn.dense import MLP, BatchNorm, Linear, blocks_of, normalise_sum, of_parts, run_blocks
 from gnnops.ops.dense import TupleSums
 from gnnops.ops.linear import linear
 from gnnops.ops.tuple_aggregate import spread_locally, tuple_aggregate
@@ -44,17 +44,6 @@ class TupleEncoder(nn.Module):
             pairs.lift_diagonal(equal.expand_as(x), into=table)
             lifted.append(space.lift(table, positions))
         return sum(lifted[1:], lifted[0])
-
-
-def _of_parts(mlp: MLP, parts: Sequence[Tensor]) -> Tensor:
-    """The MLP of the joined parts. Fused blocks read two parts where they lie."""
-    first, *others = (part.flatten(1) for part in parts)
-    if not others:
-        return mlp(first)
-    if len(others) > 1 or not (blocks := blocks_of(mlp)):
-        return mlp(torch.cat([first, *others], 1))
-    weight, second = mlp.get_parameter("0.weight").split([first.size(1), others[0].size(1)], 1)
-    return run_blocks(blocks, first, weight=weight, extra=others[0], extra_weight=second)
 
 
 class TupleConv(nn.Module):
@@ -100,7 +89,7 @@ class TupleConv(nn.Module):
         if not self.lean:
             sums = [one for part in parts for one in part.unbind(1)]
             parts = [mlp(sums[i] + (1 + self.eps[i]) * x) for i, mlp in enumerate(self.each)]
-        return _of_parts(self.mlp, parts)
+        return of_parts(self.mlp, parts)
 
 
 class CountingTupleConv(nn.Module):
@@ -118,7 +107,7 @@ class CountingTupleConv(nn.Module):
         messages = [
             torch.addcmul(x, logs[:, j, None], w).relu_() for j, w in enumerate(self.from_counts)
         ]
-        if not (blocks := blocks_of(self.mlp)):
+        if not (space.is_dense and (blocks := blocks_of(self.mlp))):
             sums = [tuple_aggregate(one, space)[:, j] for j, one in enumerate(messages)]
             return self.mlp(torch.cat([x, *sums], 1))
         # The first linear map commutes with the sums, and after it one pass adds them all.

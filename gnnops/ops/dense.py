@@ -77,6 +77,8 @@ class TupleSums(NamedTuple):
         return tuple_aggregate(x, self.space, include_self=True).flatten(1)
 
     def arguments(self) -> dict[str, Any] | None:
+        if not self.space.is_dense:
+            return None
         layout = self.space.layout()
         return {**edge_arguments(self.space.graph.plan), "ptr": layout.ptr, "starts": layout.starts}
 
@@ -218,13 +220,19 @@ def _run(named: dict[str, Any], norm: Any) -> tuple[Tensor, Tensor]:
     return out, affine
 
 
+def unbiased(variance: Tensor, rows: Tensor) -> Tensor:
+    """What the running variance follows, as in PyTorch."""
+    return torch.where(rows > 1, variance * rows / (rows - 1), variance)
+
+
 def _track(norm: Any, moments: Tensor) -> None:
     if not is_compiling() and under_transform():
         raise RuntimeError(
             "gnnops cannot update batch normalisation's running statistics inside torch.func; "
             "put the model in eval mode"
         )
-    mean, variance, _ = moments.to(norm.running_mean.dtype)
+    mean, variance, rows = moments
+    mean, variance = (one.to(norm.running_mean.dtype) for one in (mean, unbiased(variance, rows)))
     norm.running_mean.lerp_(mean, norm.momentum)
     norm.running_var.lerp_(variance, norm.momentum)
     norm.batches.add_(1)

@@ -1,16 +1,19 @@
 """Message passing between k-tuples, with no tuple graph."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from gnnops._derivatives import Differentiable, Tensors
 from gnnops._library import define_named
 from gnnops._schema import Arguments
-from gnnops.ops._dtypes import accumulator
+from gnnops.ops._dtypes import accumulator, per_row
 from gnnops.ops._optional import message_gradients
 from gnnops.ops._reductions import is_mean
-from gnnops.ops.aggregate import aggregate_copies, message_arguments
-from gnnops.ops.tuple_space import Layout, TupleSpace
+from gnnops.ops.aggregate import aggregate_copies, message_arguments, reduce_over
+from gnnops.ops.triples import triple_sum
+from gnnops.ops.tuple_space import Layout, TupleSpace, require_rows
 from gnnops.plans.graph import Graph, Plan
 
 _SCOPES = {"local": 0, "nonlocal": 1, "all": 2}
@@ -33,7 +36,8 @@ def tuple_aggregate(
     Args:
         x: [T, ...].
         scope: which w count. "local": the source of each edge w → v_j. "nonlocal": the nodes with
-            no such edge, v_j included. "all": every node of the graph.
+            no such edge, v_j included. "all": every node of the graph. On a hop-limited space,
+            only those w count that give one of its tuples.
         reduce: "sum" (or "add") or "mean".
         edge_weight, edge_attr, combine, activation: as in `aggregate`, for the local scope.
         include_self: put x[v] before the k sums, which saves a layer its concatenation.
@@ -46,17 +50,37 @@ def tuple_aggregate(
     if scope not in _SCOPES:
         raise ValueError(f"scope must be 'local', 'nonlocal' or 'all', not {scope!r}")
     message = message_arguments(x, edge_weight, edge_attr, combine, activation)
+    plain = edge_weight is None and edge_attr is None and activation is None
+    if scope != "local" and not plain:
+        raise ValueError("edge_weight, edge_attr and activation need scope='local'")
+    if not space.is_dense:
+        return _on_listed(message, space, scope, is_mean(reduce), include_self)
     shared = {
         "layout": space.layout(),
         "plan": (space.graph if scope == "local" else space.distinct).plan,
         "mean": is_mean(reduce),
         "own": include_self,
     }
-    if edge_weight is None and edge_attr is None and activation is None:
+    if plain:
         return _sum(**shared, x=x, scope=_SCOPES[scope], adjoint=False)
-    if scope != "local":
-        raise ValueError("edge_weight, edge_attr and activation need scope='local'")
     return _message(**shared, **message)
+
+
+def _on_listed(
+    message: dict[str, Any], space: TupleSpace, scope: str, mean: bool, own: bool
+) -> Tensor:
+    x, listed, k = message["x"], space.listed(), space.k
+    require_rows(x, space.num_tuples, "x", "tuple")
+    if scope == "all":
+        lines, reduce = [listed.lines(j) for j in range(k)], "mean" if mean else "sum"
+        parts = [reduce_over(reduce_over(x, line, reduce), line.transposed()) for line in lines]
+        return torch.stack([x, *parts] if own else parts, 1)
+    plan = listed.sums(scope == "local", own)
+    how = {"multiply": message["multiply"], "relu": message["relu"]}
+    sums = triple_sum(x, message["edge_attr"], plan, message["edge_weight"], **how)
+    if mean:
+        sums = sums / per_row(plan.t_offsets.diff().clamp(min=1), sums)
+    return sums.unflatten(0, (x.size(0), k + own))
 
 
 def spread_locally(y: Tensor, space: TupleSpace) -> Tensor:

@@ -6,19 +6,22 @@ from gnnops._derivatives import Differentiable, Tensors
 from gnnops._library import use_triton
 from gnnops._schema import Arguments
 from gnnops.ops._dtypes import autocast_pair, require_alike
+from gnnops.ops.triples import triple_sum
 from gnnops.ops.tuple_space import TupleSpace
 
 
 def tuple_matmul(a: Tensor, b: Tensor, space: TupleSpace) -> Tensor:
     """out[i, j, c] = Σ_l a[i, l, c] * b[l, j, c] within each graph (Maron et al., 2019).
 
-    `a` and `b` are [T, ...], on a space with k = 2.
+    `a` and `b` are [T, ...], on a space with k = 2. If it is hop-limited, so are both factors.
     """
     if not isinstance(space, TupleSpace) or space.k != 2:
         raise ValueError(f"space must be a TupleSpace with k = 2, not {space!r}")
     a, b = autocast_pair(a, b)
     shape = space.num_tuples, *a.shape[1:]
     require_alike(space.graph.device, a=(a, shape), b=(b, shape))
+    if not space.is_dense:
+        return triple_sum(a, b, space.listed().products(), multiply=True)
     return _matmul(a=a, b=b, layout=space.layout(), transpose_a=False, transpose_b=False)
 
 

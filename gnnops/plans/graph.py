@@ -83,7 +83,7 @@ _plan_edges = define(
     "bool bipartite) -> Tensor[]",
     _fake_plan_edges,
 )
-_plan_index, _plan_own_index = (
+_plan_index, group_own_index = (
     define(f"{name}(Tensor index, SymInt dim_size) -> (Tensor, Tensor, Tensor)", _fake_plan_index)
     for name in ("plan_index", "plan_own_index")
 )
@@ -105,7 +105,7 @@ def plan_index(index: Tensor, size: int) -> Plan:
 
 def plan_own_index(index: Tensor, size: int) -> Plan:
     """`plan_index` for an index known to be in range. Only the CPU checks, so no GPU waits."""
-    offsets, order, group = _plan_own_index(index, size)
+    offsets, order, group = group_own_index(index, size)
     return plan_groups(offsets, group, order)
 
 

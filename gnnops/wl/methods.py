@@ -11,68 +11,20 @@ import numpy as np
 import torch
 
 from gnnops._backends import native
-from gnnops._limits import require_memory
 from gnnops.ops.tuple_space import TupleSpace
+from gnnops.plans.pair_terms import FAMILIES, NAMES, Family, Terms
 from gnnops.plans.simple import require_simple
 from gnnops.structure.balls import ball_classes
 from gnnops.structure.counts import overlap_counts, subgraph_counts
 from gnnops.wl.labelled import Colours, Labelled
+from gnnops.wl.listed import NearTuples, Pairs
+from gnnops.wl.method import Method
 
-_ITEM_BYTES = 64  # an item's old and new colours, and the engine's tables
 _NAMES = (
     "wl, 3-wl, 2-fwl, delta-2-wl, delta-2-lwl, delta-2-lwl+, s3, n1, m1, m1-graph, drop1, "
-    "graphsnn or id-gnn, with other numbers too"
+    f"graphsnn or id-gnn, with other numbers too; {', '.join(FAMILIES)}; or terms, such as "
+    "within+across. Methods on pairs and triples take a hop limit, as in delta-2-lwl:hops=2"
 )
-
-
-class Method:
-    """1-WL, and the base of the others.
-
-    Attributes:
-        colours: the current colour of each item: a node, a tuple, or a node in a run.
-        ptr: where each graph's units start: its nodes, tuples or runs, which `units` colours.
-    """
-
-    def __init__(self, graphs: Labelled, mode: Any) -> None:
-        self.graphs, self.mode = graphs, mode
-        self.ptr = self.starts = self.nodes = graphs.graph.ptr.numpy()
-        self.colours = mode.by_columns([graphs.nodes])
-        self.absent: Any = None
-        plan = [part.numpy() for part in graphs.graph.plan]
-        self.sides = [
-            native.Neighbours(offsets, ends, 2 * graphs.edges[edges] + side)
-            for side, (offsets, ends, edges) in enumerate((plan[:3], plan[3:]))
-        ]
-
-    def refined(self) -> Colours:
-        return self.mode.by_neighbours(
-            self.colours, self.nodes, self.starts, self.sides, self.absent
-        )
-
-    def advance(self) -> bool:
-        """Takes one round, and says whether any colour split. Hashes never say no."""
-        old, self.colours = self.colours, self.refined()
-        return not self.mode.exact or self.colours.max(initial=-1) > old.max(initial=-1)
-
-    def units(self) -> Colours:
-        return self.colours
-
-    def node_colours(self) -> Colours:
-        return self.colours
-
-    def graph_colours(self) -> Colours:
-        """One for each graph: that of its histogram."""
-        return self._multisets(self.units(), self.ptr)
-
-    def _multisets(self, colours: Colours, ptr: Colours) -> Colours:
-        return self.mode.by_multisets(colours, ptr[:-1], np.ones_like(ptr), np.diff(ptr))
-
-    def _require(self, items: list[int], what: str) -> None:
-        if items:
-            worst = items.index(max(items))
-            nodes = self.nodes[worst + 1] - self.nodes[worst]
-            whole = f"{sum(items):,} {what}, the most in graph {worst} with its {nodes} nodes,"
-            require_memory(_ITEM_BYTES * sum(items), whole)
 
 
 class Tuples(Method):
@@ -99,6 +51,9 @@ class Tuples(Method):
     def node_colours(self) -> Colours:
         return self.colours[self.diagonal]
 
+    def line_counts(self) -> Colours:
+        return self.tuples.line_counts(self.colours)
+
     def refined(self) -> Colours:
         tuples, mode, colours = self.tuples, self.mode, self.colours
         if self.kind == "fwl":
@@ -107,7 +62,7 @@ class Tuples(Method):
         own = tuples.with_lines(mode, colours) if self.kind in ("wl", "delta-wl") else colours
         if self.kind == "wl":
             return own
-        counts = tuples.line_counts(colours) if self.kind == "delta-lwl+" else None
+        counts = self.line_counts() if self.kind == "delta-lwl+" else None
         return tuples.with_neighbours(mode, own, colours, counts)
 
 
@@ -194,23 +149,33 @@ def _with_own_run(rounds: int, graphs: Labelled, mode: Any) -> Method:
     return Method(graphs._replace(nodes=runs.colours[runs.marks]), mode)
 
 
+def on_tuples(
+    kind: str, k: int, hops: int | None, graphs: Labelled, mode: Any
+) -> Tuples | NearTuples:
+    return NearTuples(kind, k, hops, graphs, mode) if hops else Tuples(kind, k, graphs, mode)
+
+
 def parse(name: str, rounds: int = 0) -> Callable[[Labelled, Any], Method]:
     """What starts the method of this name. `rounds` bounds the inner runs of a hash."""
-    text = name.strip().lower().replace("δ", "delta").replace("_", "")
-    if text in ("wl", "1-wl", "1-fwl"):
+    text, *limit = "".join(name.lower().split()).replace("δ", "delta").replace("_", "").split(":")
+    if limit and not re.fullmatch(r"hops=([1-9]\d{0,8}|none)", ":".join(limit)):
+        raise ValueError(f"in {name!r}, expected hops=N after the colon, with N from 1")
+    hops = None if limit in ([], ["hops=none"]) else int(limit[0].removeprefix("hops="))
+    if text in ("wl", "1-wl", "1-fwl") and not limit:
         return Method
     k = int(number[0]) if (number := re.search(r"\d+", text)) else 0
-    makers: dict[str, Callable[[Labelled, Any], Method]] = {
-        "graphsnn": _with_overlaps,
-        "id-gnn": partial(_with_own_run, rounds),
-    }
+    makers: dict[str, Callable[[Labelled, Any], Method]] = {}
+    if text in FAMILIES or set(text.split("+")) <= set(NAMES):
+        terms, default, root = FAMILIES.get(text, Family(tuple(text.split("+"))))
+        makers[text] = partial(Pairs, Terms.of(terms), hops if limit else default, root)
+    for kind in ("wl", "fwl", "delta-wl", "delta-lwl", "delta-lwl+") if k else ():
+        *delta, last = kind.split("-")
+        makers["-".join([*delta, str(k), last])] = partial(on_tuples, kind, k, hops)
+    if limit and text not in makers:
+        raise ValueError(f"{name!r}: only the methods on pairs and triples take hops")
+    makers |= {"graphsnn": _with_overlaps, "id-gnn": partial(_with_own_run, rounds)}
     if k > 0:
         makers |= {
-            **{f"{k}-{kind}": partial(Tuples, kind, k) for kind in ("wl", "fwl")},
-            **{
-                f"delta-{k}-{kind}": partial(Tuples, f"delta-{kind}", k)
-                for kind in ("wl", "lwl", "lwl+")
-            },
             f"s{k}": partial(_with_subgraph_counts, k),
             f"n{k}": partial(_with_balls, k),
             f"m{k}": partial(Runs, k),

@@ -12,7 +12,8 @@ from torch import Tensor
 from gnnops._backends import native
 from gnnops._progress import progress
 from gnnops.wl.labelled import Labelled
-from gnnops.wl.methods import Method, parse
+from gnnops.wl.method import Method
+from gnnops.wl.methods import parse
 
 
 @dataclass

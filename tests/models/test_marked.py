@@ -173,9 +173,9 @@ def test_m1_learns_to_count_triangles_where_gin_cannot():
 
 
 def test_too_many_runs_are_refused_with_their_count():
-    data = gnnops.data.load([nx.path_graph(5), nx.path_graph(200)])
+    data = gnnops.data.load([nx.path_graph(5), nx.star_graph(199)])
     model = gnnops.models.create("m1", data, k=4)
-    message = r"13,203,690,[0-9]{3} rows, would need .*sample"  # 200 nodes in 66,018,451 runs
+    message = r"9,919,272,[0-9]{3} rows, would need .*sample"  # from two hops on, every set counts
     with pytest.raises(MemoryError, match=f"graph 1, with 200 nodes.*{message}"):
         model.prepare(data)
     with pytest.raises(MemoryError, match=message):

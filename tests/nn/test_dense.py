@@ -12,12 +12,11 @@ import gnnops
 SLOW = {"m2", "3-wl-gnn", "delta-3-gnn", "delta-3-lgnn+"}
 
 
-def test_batch_norm_equals_pytorch_with_the_biased_variance(device):
+def test_batch_norm_equals_pytorch(device):
     ours, theirs = gnnops.nn.BatchNorm(5, relu=True).to(device), nn.BatchNorm1d(5).to(device)
     for training in (True, True, False):
         x = torch.randn(20, 5, device=device) * 3 + 1
         assert_close(ours.train(training)(x), theirs.train(training)(x).relu())
-        theirs.running_var -= training * 0.1 * (x.var(0) - x.var(0, correction=0))
         assert_close(ours.state_dict(), theirs.state_dict())
 
 

@@ -223,7 +223,7 @@ def test_statistics_survive_a_large_offset(multiplied, device):
     norm = Norm(ones, ones, 1e-5, False, mean, variance, batches, 1.0)
     out = dense(x, torch.eye(3, device=device) if multiplied else None, norm=norm)
     assert_close(mean, x.double().mean(0).float())
-    assert_close(variance, x.double().var(0, correction=0).float(), rtol=1e-3, atol=0)
+    assert_close(variance, x.double().var(0).float(), rtol=1e-3, atol=0)
     assert out[:, 2].eq(1).all() and batches == 1
 
 

@@ -1,5 +1,6 @@
 import itertools
 
+import networkx as nx
 import pytest
 import torch
 from hypothesis import given
@@ -20,14 +21,25 @@ def batch_of(size, k=2):
     return random_batch([[], [2, 0, 3], [4, 1, 2, 2], [3, 5, 0, 1, 2]][size], degree=2)
 
 
-def tuples_of(edges, k):
+def distances_of(edges):
+    graph = nx.DiGraph(edges.index.T.tolist())
+    graph.add_nodes_from(range(edges.targets))
+    return dict(nx.all_pairs_shortest_path_length(graph))
+
+
+def tuples_of(edges, k, hops=None, root="node"):
     ranges = itertools.pairwise(edges.ptr.tolist())
-    return [v for first, end in ranges for v in itertools.product(range(first, end), repeat=k)]
+    found = [v for first, end in ranges for v in itertools.product(range(first, end), repeat=k)]
+    if hops or root == "edge":
+        d = distances_of(edges)
+        found = [v for v in found if not hops or all(d[v[0]].get(w, INF) <= hops for w in v)]
+        found = [v for v in found if root == "node" or d[v[0]].get(v[1]) == 1]
+    return found
 
 
-def tuple_graphs(edges, k, scope):
+def tuple_graphs(edges, k, scope, limits):
     """For each position, the explicit edges between tuples, and the base edge behind each."""
-    tuples = tuples_of(edges, k)
+    tuples = tuples_of(edges, k, *limits)
     row = {v: i for i, v in enumerate(tuples)}
     graph_of = torch.repeat_interleave(edges.ptr.diff()).tolist()
     into = [[] for _ in graph_of]
@@ -43,12 +55,15 @@ def tuple_graphs(edges, k, scope):
             for own, near in zip(graph_of, into, strict=True)
         ]
     for j in range(k):
-        found = [(row[(*v[:j], w, *v[j + 1 :])], row[v], e) for v in tuples for w, e in into[v[j]]]
+        changed = [((*v[:j], w, *v[j + 1 :]), v, e) for v in tuples for w, e in into[v[j]]]
+        found = [(row[other], row[v], e) for other, v, e in changed if other in row]
         yield torch.tensor(found, dtype=torch.long).view(-1, 3).T
 
 
-def aggregate_case(edges, width, k=2, scope="local", weight=False, attr=False, **options):
-    count, rows = edges.index.size(1), len(tuples_of(edges, k))
+def aggregate_case(
+    edges, width, k=2, scope="local", weight=False, attr=False, limits=(), **options
+):
+    count, rows = edges.index.size(1), len(tuples_of(edges, k, *limits))
     inputs = {"x": values(rows, width)}
     if weight:
         inputs["edge_weight"] = values(count)
@@ -57,7 +72,7 @@ def aggregate_case(edges, width, k=2, scope="local", weight=False, attr=False, *
 
     def reference(x, edge_weight=None, edge_attr=None):
         sums = [x] if options.get("include_self") else []
-        for source, target, edge in tuple_graphs(edges, k, scope):
+        for source, target, edge in tuple_graphs(edges, k, scope, limits):
             messages = x[source]
             if attr:
                 multiply = options.get("combine") == "mul"
@@ -74,7 +89,7 @@ def aggregate_case(edges, width, k=2, scope="local", weight=False, attr=False, *
             space=space, scope=scope, **inputs, **options
         ),
         reference,
-        gnnops.TupleSpace(edges.graph(), k),
+        gnnops.TupleSpace(edges.graph(), k, *limits),
         inputs,
     )
 

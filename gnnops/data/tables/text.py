@@ -143,7 +143,7 @@ def _read(
         columns = list(map(pc.utf8_trim_whitespace, columns))
 
     filled = np.stack([np.asarray(pc.binary_length(column)) > 0 for column in columns])
-    kept = filled.any(0)
+    kept = np.asarray(filled.any(0))
     ragged = dict.fromkeys(np.flatnonzero(filled[len(names) :].any(0)).tolist(), width)
     ragged |= {n: len(row) for n, row in odd.items() if len(row) < len(names) or any(row[width:])}
     if quoted and width == 1:  # a table of one column writes a gap as ""
@@ -156,9 +156,9 @@ def _read(
     kept[-1] = False
     columns = [one[:-1] if kept[:-1].all() else one.filter(kept) for one in columns[: len(names)]]
     table = Table(where, named(where, names, columns), lines[kept], semicolons=mark == ";")
-    for row in filter(kept.__getitem__, sorted(ragged)):
-        cause = f"{ragged[row]} cells, but the table has {len(names)} columns"
-        table.report(np.searchsorted(table.lines, lines[row]), cause)
+    for number in filter(kept.__getitem__, sorted(ragged)):
+        cause = f"{ragged[number]} cells, but the table has {len(names)} columns"
+        table.report(np.searchsorted(table.lines, lines[number]), cause)
     return table
 
 
