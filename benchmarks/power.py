@@ -17,7 +17,7 @@ from gnnops.training.memory import keep_freed_memory
 
 MODELS = (
     "gin,s4,id-gnn-fast,m1,ngnn:2,ngnn,gnn-ak,ds-gnn,dss-gnn,sun,sswl+:3,sswl+,local-2-fgnn,"
-    "drfwl:2,drfwl,i2-gnn,delta-2-lgnn:2,delta-2-lgnn,ppgn"
+    "drfwl:2,drfwl,i2-gnn,delta-2-lgnn,ppgn"
 )
 
 
@@ -54,18 +54,15 @@ def plot(points: dict[str, tuple[float, int]], path: Path) -> None:
     axes.set(xscale="log", xlabel="milliseconds for a training step on 128 ZINC molecules")
     axes.set(ylabel="BREC pairs that the model's bound tells apart, of 400")
     axes.xaxis.set_major_formatter("{x:g}")
-    placed: list[tuple[float, float]] = []
-    for label, (seconds, count) in sorted(points.items(), key=lambda item: item[1]):
-        height = float(count)
-        while any(seconds < 1.9 * x and abs(height - y) < 9 for x, y in placed):
-            height -= 3
-        placed.append((seconds, height))
-        axes.plot(1e3 * seconds, count, "o", color="tab:blue")
-        line = {"arrowstyle": "-", "color": "0.7"} if height != count else None
-        where = 1.05e3 * seconds, height
-        axes.annotate(
-            label, (1e3 * seconds, count), where, fontsize=8, va="center", arrowprops=line
-        )
+    axes.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" * (f"{x:g}"[0] in "25"))
+    blind = [f"{label} ({1e3 * t:.0f} ms)" for label, (t, count) in points.items() if not count]
+    axes.set_title(f"Not shown, as they tell none apart: {', '.join(blind)}" * bool(blind), size=9)
+    for label, (seconds, count) in points.items():
+        if count:
+            axes.plot(1e3 * seconds, count, "o", color="tab:blue")
+            where = 1e3 * seconds, count
+            axes.annotate(label, where, (2, 4), textcoords="offset points", size=8, rotation=35)
+    axes.margins(0.1, 0.15)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
