@@ -48,21 +48,28 @@ def under_transform() -> bool:
     return _transforms_active is not None and _transforms_active()
 
 
-def is_transformed(grad: Tensor | None) -> bool:
+def is_transformed(grad: Tensor) -> bool:
     """Whether an upstream gradient may be a batch of them, or carry a tangent."""
-    return _SHORTCUTS and (needs_dispatcher() or (grad is not None and _old_batched(grad)))
+    return _SHORTCUTS and (
+        _transforms_active() or _forward_ad._current_level >= 0 or _old_batched(grad)
+    )
 
 
 def direct_kernel(op: Any) -> Callable[[Sequence[Any]], Any]:
-    """Calls `op` with no regard to derivatives. Only for when `needs_dispatcher()` is false."""
+    """Calls `op` with no regard to derivatives. Only for when `needs_dispatcher()` is false, or in
+    an ordinary backward pass."""
+    if not _SHORTCUTS:
+        return lambda arguments: op(*arguments)
     kernel = getattr(op, "_op", op)
 
     def call(arguments: Sequence[Any]) -> Any:
+        guard = _skip_autograd()  # it holds from its making, and `with` would cost as much again
         try:
-            with _skip_autograd():
-                return kernel(*arguments)
+            return kernel(*arguments)
         except RuntimeError as error:
             raise_reason(error)
+        finally:
+            del guard
 
     return call
 

@@ -54,9 +54,9 @@ class Differentiable:
         formula: `formula(a)` computes those results with ops that have all derivatives.
         multilinear: whether a call is linear in each input, and `gradients` is made of ops that
             have all derivatives when `a.fused` is false. Such a call needs no formula.
-        adjoint: for a call that is linear in its first input and has no other, `adjoint(a)` may
-            give the arguments to change so that the op computes its own gradient; or else None.
-            That is the cheapest way back, and can stand in for `keep` and `gradients`.
+        adjoint: for a call that is linear in its first input and needs no other gradient,
+            `adjoint(a)` may give the arguments to change so that the op computes its own gradient;
+            or else None. That is the cheapest way back, and can replace `keep` and `gradients`.
         channels: the inputs that may have any trailing axes, which the op treats alike.
     """
 
@@ -108,19 +108,28 @@ class Differentiable:
 
     def attach(self, named: dict[str, Any], output: Any) -> Any:
         """Gives gradients to what the op computes from these arguments. For eager mode only."""
-        if self.adjoint and (changes := self.adjoint(arguments(named))):
+        a = Arguments()
+        a.__dict__ = named
+        if self.adjoint and (changes := self.adjoint(a)):
             self._apply_linear([named, changes, output], named[self.inputs[0]])
         else:
-            self._apply([named, output], *map(named.get, self.inputs))
+            self._apply([a, output], *map(named.get, self.inputs))
         return output
 
     def _linear_forward(self, ctx: Any, call: list[Any], _: Tensor) -> Tensor:
-        ctx.named, changes, output = call
-        ctx.named.update(changes, **self._blank)
+        named, changes, output = call
+        named.update(changes)
+        ctx.named, ctx.factors = named, [n for n in self.inputs[1:] if named[n] is not None]
+        if ctx.factors:
+            ctx.save_for_backward(*map(named.get, ctx.factors))
+        named.update(self._blank)
         return output[0] if type(output) is tuple else output
 
     def _linear_backward(self, ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        flat = self.schema.flatten({**ctx.named, self.inputs[0]: grad})
+        named = {**ctx.named, self.inputs[0]: grad}
+        if ctx.factors:
+            named.update(zip(ctx.factors, ctx.saved_tensors))  # noqa: B905
+        flat = self.schema.flatten(named)
         found = self.op(*flat) if is_grad_enabled() or is_transformed(grad) else self._kernel(flat)
         return None, found[0] if type(found) is tuple else found
 
@@ -130,13 +139,13 @@ class Differentiable:
 
     def _forward(self, ctx: Any, call: list[Any], *inputs: Any) -> Any:
         """Ties the results of a call, [arguments, output], to its inputs, in place."""
-        named, output = call
-        named["needed"] = self._needed(ctx.needs_input_grad)
-        kept = self.keep(arguments(named), output)
+        a, output = call
+        a.needed = self._needed(ctx.needs_input_grad)
+        kept = self.keep(a, output)
         ctx.save_for_backward(*kept.values())
         first, last = inputs[0], inputs[-1]
-        shapes = first.shape, None if last is None else last.shape
-        ctx.record = named | self._blank, tuple(kept), shapes, first.dtype
+        ctx.record = a.__dict__, [*kept], first.shape, last is not None and last.shape, first.dtype
+        a.__dict__.update(self._blank)
         if type(output) is not tuple:
             return output
         if self.outputs == 1:
@@ -148,17 +157,18 @@ class Differentiable:
         given = upstream[0] if upstream[0] is not None else upstream[-1]
         if given is None:
             return None, *self._blank.values()
-        named, kept, shapes, dtype = ctx.record
-        named = named.copy()
+        named, kept, first_shape, last_shape, dtype = ctx.record
+        a = Arguments()
+        a.__dict__ = named = named.copy()
         named.update(zip(kept, ctx.saved_tensors))  # noqa: B905
         named["fused"] = fused = not (is_grad_enabled() or is_transformed(given))
         if fused:
-            return None, *map(self.gradients(arguments(named), *upstream).get, self.inputs)
+            return None, *map(self.gradients(a, *upstream).get, self.inputs)
         with through_dispatcher():
-            for name, shape in zip((self.inputs[0], self.inputs[-1]), shapes, strict=True):
-                if named[name] is None and shape is not None:
+            for name, shape in ((self.inputs[0], first_shape), (self.inputs[-1], last_shape)):
+                if named[name] is None and shape is not False:
                     named[name] = torch.zeros((), dtype=dtype, device=given.device).expand(shape)
-            return None, *map(self._composed_gradients(arguments(named), upstream).get, self.inputs)
+            return None, *map(self._composed_gradients(a, upstream).get, self.inputs)
 
     def _composed_gradients(self, a: Arguments, upstream: Sequence[Any]) -> Tensors:
         """Gradients that can be differentiated and batched in their turn."""
@@ -207,7 +217,9 @@ class Differentiable:
             return self._product_rule(named | {name: duals[name][0] for name in tangents}, tangents)
         output = _compat.below_autograd(self.op, keys, flat)
         if tracked:
-            _compat.apply_in_kernel(self._function, [named, output], *map(named.get, self.inputs))
+            _compat.apply_in_kernel(
+                self._function, [arguments(named), output], *map(named.get, self.inputs)
+            )
         return output
 
     def _by_formula(self, named: dict[str, Any], given: dict[str, Tensor]) -> Any:

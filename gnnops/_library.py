@@ -36,8 +36,12 @@ def define_named(text: str, fake: Fake) -> Callable[..., Any]:
     op, kernel = _without_derivatives(schema, by_name(schema, fake))
 
     def call(other: Arguments | None = None, /, **named: Any) -> Any:
-        flat = schema.flatten(named if other is None else other.__dict__ | named)
-        return op(*flat) if is_compiling() or needs_dispatcher() else kernel(flat)
+        if other is not None:
+            named = other.__dict__ | named
+        flat = schema.flatten(named)
+        if named.get("fused") or not (is_compiling() or needs_dispatcher()):
+            return kernel(flat)
+        return op(*flat)
 
     return call
 

@@ -148,9 +148,13 @@ def _is_sparse_product(a: Arguments) -> bool:
 
 
 def _adjoint(a: Arguments) -> dict[str, Any] | None:
-    """The gradient of a plain sum is the same sum along the reversed edges."""
-    plain = a.edge_weight is a.edge_attr is a.self_weight is None
-    return {"plan": a.plan.transposed()} if plain and a.reduce == SUM and not a.relu else None
+    """The gradient of a sum with constant weights is the same sum along the reversed edges."""
+    if a.reduce != SUM or a.relu or a.edge_attr is not None:
+        return None
+    for weight in (a.edge_weight, a.self_weight):
+        if weight is not None and weight.requires_grad:
+            return None
+    return {"plan": a.plan.transposed()}
 
 
 def _gradients(a: Arguments, grad: Tensor) -> Tensors:
