@@ -20,8 +20,8 @@ import gnnops
 from benchmarks import interfaces_subjects as subjects
 from benchmarks.harness import median_seconds
 from gnnops.data import Dataset, Loader
+from gnnops.training.adam import Adam
 from gnnops.training.memory import keep_freed_memory
-from gnnops.training.optimizers import Adam
 
 _MODEL = {"hidden": subjects.WIDTH, "layers": 2}
 _FILE, _BATCH_SIZES = "COX2.zip", (4, 192)  # no kernel was tuned on these molecules of 41 atoms

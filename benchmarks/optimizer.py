@@ -12,8 +12,8 @@ import torch.nn.functional as F
 import gnnops
 from benchmarks import graphs
 from benchmarks.harness import median_seconds
+from gnnops.training.adam import Adam
 from gnnops.training.memory import keep_freed_memory
-from gnnops.training.optimizers import Adam
 
 
 def _stepper(

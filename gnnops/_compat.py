@@ -115,10 +115,15 @@ _adam_kernels = private("torch", "_fused_adam_"), private("torch", "_fused_adamw
 
 
 def adam_step(
-    rows: Sequence[Sequence[Tensor]], step: Tensor, lr: float, weight_decay: float, decoupled: bool
+    rows: Sequence[Sequence[Tensor]],
+    step: Tensor,
+    lr: float,
+    weight_decay: float,
+    decoupled: bool,
+    beta2: float,
 ) -> None:
     """Step number `step` of Adam or AdamW, on the parameters, gradients and both moments."""
-    options: dict[str, Any] = {"lr": lr, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+    options: dict[str, Any] = {"lr": lr, "beta1": 0.9, "beta2": beta2, "eps": 1e-8}
     options |= {"weight_decay": weight_decay, "amsgrad": False, "maximize": False}
     if (kernel := _adam_kernels[decoupled]) is not None:
         with one_thread() if max(map(Tensor.numel, rows[0])) <= SMALL else nullcontext():

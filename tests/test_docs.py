@@ -9,6 +9,7 @@ import pytest
 
 import gnnops
 from gnnops.cli import new_parser
+from gnnops.data import generators
 from gnnops.training.experiments.entries import parse_entries
 
 ROOT = Path(__file__).parents[1]
@@ -53,7 +54,7 @@ def test_commands_parse():
     for command in commands:
         options = new_parser().parse_args(shlex.split(command, comments=True))
         if options.command == "train" and ".py:" not in options.model:
-            assert parse_entries(options.model, options.task, {})
+            assert parse_entries(options.model, options.task, {}, generators.csl(1), "accuracy")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

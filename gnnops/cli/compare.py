@@ -5,7 +5,7 @@ import dataclasses
 import json
 import re
 
-from gnnops import data, wl
+from gnnops import data, training, wl
 from gnnops.cli import inputs
 from gnnops.wl.comparison import METHODS
 
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pair", type=int, nargs=2, metavar=("I", "J"), help="compare these two, counted from 0")
     add("--group", action="append", default=[], type=_group, metavar="NAME=0:60+90:100",
         help="a column for these half-open ranges of pairs; may be repeated")  # fmt: skip
+    add("--train", metavar="NAMES", help="also train these networks on each pair, as BREC does")
     add("--draw", metavar="IMAGE", help="draw a pair with the first method's colours")
     inputs.add_reading(parser, "target", "target-kind", "columns", "skip-bad", "directed")
 
@@ -40,10 +41,12 @@ def run(options: argparse.Namespace) -> int:
         if len(sets) > 1 or len(next(iter(sets.values()))) != 2:
             raise ValueError("--draw takes one pair; choose it with --pair I J")
         wl.draw_pair(next(iter(sets.values())), options.draw, methods[0])
-    pairs, groups = options.pairs or bool(options.group), dict(options.group)
+    pairs, groups = options.pairs or bool(options.group or options.train), dict(options.group)
     tables = {
         file: wl.compare(found, methods, pairs=pairs, groups=groups) for file, found in sets.items()
     }
+    for file, table in tables.items() if options.train else ():
+        table.rows += training.train_apart(options.train, sets[file], table.pairs or [])
     text = "\n\n".join(f"{file}\n{table}" for file, table in tables.items())
     print(json.dumps({"files": tables}, default=dataclasses.asdict) if options.json else text)
     return 0

@@ -18,10 +18,10 @@ from gnnops.training.experiments import entries
 _USUAL = {
     *("help", "data", "model", "task", "metric", "out", "plot", "device", "json", "help_all"),
     *("target", "skip_bad", "labels", "features", "split", "folds", "repeats", "seed"),
-    *("epochs", "batch_size", "lr"),
+    *("epochs", "batch_size", "lr", "optimizer"),
     *("hidden", "layers", "readout", "node_dropout", "virtual_node"),
 }
-_PYTHON_ONLY = ("optimizer", "schedule_steps", "loss")
+_PYTHON_ONLY = ("schedule_steps",)
 _COMPARE = ("task", "split", "folds", "validation", "test", "repeats", "seed", "metric", "positive")
 
 
@@ -45,8 +45,8 @@ def add_arguments(parser: Any, named: str = "") -> None:
     add("-h", "--help", action=_Help, nargs=0, help="show the usual options")
     add("--help-all", action=_Help, nargs=0, help="show all options, and the models that have each")
     inputs.add_data(parser)
-    add("--model", default="gin", metavar="NAMES",
-        help="such as gin,gsn:hidden=128,wl-kernel or my_file.py:Class (default: gin)")  # fmt: skip
+    add("--model", default="gsn+", metavar="NAMES",
+        help="such as gin:hidden=128,wl-kernel or my_file.py:Class (default: gsn+)")  # fmt: skip
     add("--task", default="graph", choices=entries.SETTINGS, metavar="TASK",
         help="what to predict: graph (default), node or link")  # fmt: skip
     add("--metric", type=str.lower, choices=tasks.METRICS, metavar="NAME",

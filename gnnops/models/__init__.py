@@ -11,10 +11,12 @@ from gnnops.models.autobahn import Autobahn
 from gnnops.models.base import Network, Stack
 from gnnops.models.counting import GSN, BallGNN, GraphSNN, SubgraphGNN
 from gnnops.models.gin import GIN
+from gnnops.models.gsn_plus import GSNPlus
 from gnnops.models.id_gnn import IDGNNFast, IDGNNFull
 from gnnops.models.marked import DropGNN, MarkedGNN
 from gnnops.models.message_passing import GAT, GCN, GMT, PNA, SAGE, GatedGCN, Transformer
 from gnnops.models.pairs import PairGNN
+from gnnops.models.recipes import fast, for_nodes
 from gnnops.models.records import RECORDS, create, defaults, protect_built_in, register
 from gnnops.models.structure import Cost, Structure
 from gnnops.models.subsets import SetGNN
@@ -44,7 +46,8 @@ for _k in (2, 3):
     register(f"delta-{_k}-lgnn+", CountingTupleGNN, f"delta-{_k}-lwl+", fixed={"k": _k})
 register("ppgn", PPGN, "2-fwl")
 for _name, (_terms, _hops, _root) in FAMILIES.items():
-    register(_name, partial(PairGNN, hops=_hops), _name, fixed={"terms": _terms, "root": _root})
+    _fixed = {"terms": _terms, "root": _root}
+    register(_name, partial(PairGNN, hops=_hops), _name, fixed=_fixed, tasks={"graph": fast})
 register("togl", TopologicalGCN)
 register("gfl", GFL, fixed={"readout": "sum"})
 register("2-gnn", SetGNN, "delta-2-wl", fixed={"orders": [2]})
@@ -60,6 +63,7 @@ register("id-gnn-fast", IDGNNFast, "id-gnn")
 register("id-gnn-full", IDGNNFull, "id-gnn", tasks={"link": {"disjoint": 0.3}})
 register("gsn", GSN, "2-fwl", fixed={"level": "node"})
 register("gsn-edge", GSN, "2-fwl", fixed={"level": "edge"})
+register("gsn+", GSNPlus, tasks={"graph": fast, "node": for_nodes})
 register("s3", SubgraphGNN, "s3")
 register("s4", partial(SubgraphGNN, k=4), "s4")
 register("n1", BallGNN, "n1")
@@ -95,6 +99,7 @@ __all__ = [
     "Cost",
     "CountingTupleGNN",
     "DropGNN",
+    "GSNPlus",
     "GatedGCN",
     "GraphSNN",
     "IDGNNFast",

@@ -86,9 +86,8 @@ class Autobahn(Stack):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
-        edges = batch.edge_attr, batch.edge_label, batch.graph.num_edges
         slots = [
-            found.from_bonds(encoder(*edges))
+            found.from_bonds(self.embed_edges(batch, encoder))
             for encoder, found in zip(self.bond_encoders, batch.neurons, strict=True)
         ]
         for layer in self.layers:

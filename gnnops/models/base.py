@@ -13,6 +13,7 @@ from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.data.formats.pyg import batch_from_pyg
 from gnnops.models.encoders import FeatureEncoder, tie_to
+from gnnops.models.encodings import Encodings
 from gnnops.models.options import given_options, require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, Encoder
@@ -34,6 +35,9 @@ class Network(nn.Module, ABC):
         layers: the number of layers.
         dropout: the dropout rate in the final classifier.
         readout: how a graph's nodes are pooled: sum, mean, max or min.
+        cycles: nodes and edges also get their counts of the cycles of up to this many nodes, as far
+            as a budget allows.
+        walks: nodes also get the chances that a random walk is back after up to this many steps.
 
     Attributes:
         schema: its vocabulary, and how its data is read.
@@ -67,15 +71,20 @@ class Network(nn.Module, ABC):
         layers: int = 4,
         dropout: float = 0.0,
         readout: str = "sum",
+        *,
+        cycles: int = 0,
+        walks: int = 0,
     ) -> None:
         super().__init__()
         if not isinstance(schema, Schema):
             raise TypeError(f"a model takes data.schema first, not a {type(schema).__name__}")
         require_at_least(1, hidden=hidden, layers=layers)
+        require_at_least(0, walks=walks)
         require_one_of(("sum", "add", "mean", "max", "min"), readout=readout)
         self.schema, self.hidden, self.coding, self.readout = schema, hidden, schema.coding, readout
         self.register_buffer("adapted", torch.tensor(False))
         self.node_encoder = FeatureEncoder(schema, "node", hidden)
+        self.encodings = Encodings(cycles, walks, hidden) if cycles or walks else None
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
             (OwnLinear if THREADS_SMALL_PRODUCTS else nn.Linear)(hidden, hidden),
@@ -133,22 +142,43 @@ class Network(nn.Module, ABC):
                 "the batch numbers its labels otherwise than the data that the model was made "
                 "for; load it from model.prepare(data)"
             )
-        return self.node_encoder(batch.node_attr, batch.node_label, batch.graph.num_nodes)
+        x = self.node_encoder(batch.node_attr, batch.node_label, batch.graph.num_nodes)
+        return x if self.encodings is None else x + self.encodings.of_nodes(batch)
 
     def encode_edges(self, batch: Batch) -> list[Tensor]:
         """What each layer takes after the graph: the edges' vectors, or nothing."""
-        if self.edge_encoder is None:
-            return []
-        return [self.edge_encoder(batch.edge_attr, batch.edge_label, batch.graph.num_edges)]
+        return [] if self.edge_encoder is None else [self.embed_edges(batch, self.edge_encoder)]
+
+    def embed_edges(self, batch: Batch, encoder: nn.Module) -> Tensor:
+        """The edges' vectors under an encoder from `edge_embedding`."""
+        x = encoder(batch.edge_attr, batch.edge_label, batch.graph.num_edges)
+        return x if self.encodings is None else self.encodings.with_edges(batch, x)
 
     def edge_embedding(self, edge_features: bool = True) -> Encoder:
         """A new encoder for the edges. Without edge features, it gives each the same vector."""
+        if self.encodings is not None:
+            self.encodings.read_edges()
         return FeatureEncoder(self.schema, "edge", self.hidden, edge_features)
 
     def new_edge_encoder(self, edge_features: bool = True) -> Encoder | None:
-        """The same, if the data has edge features and they are wanted."""
+        """The same, if they are wanted and the edges have features or cycle counts."""
         featured = self.schema.edge_attributes or self.schema.edge_vocabularies
-        return self.edge_embedding() if featured and edge_features else None
+        counted = self.encodings is not None and self.encodings.wanted[0]
+        return self.edge_embedding() if edge_features and (featured or counted) else None
+
+    @property
+    def all_structure(self) -> list[Structure]:
+        """Its own, after that of `cycles` and `walks`."""
+        return [*(self.encodings.structure if self.encodings is not None else ()), *self.structure]
+
+    def afford(self, graphs: Batch) -> list[str]:
+        """Until it is first trained, shortens `cycles` and `walks` to what the budget allows on
+        `graphs`. Returns a sentence on each that is shortened."""
+        if self.encodings is None:
+            return []
+        if not self.adapted:
+            self.encodings.afford(graphs.graph)
+        return self.encodings.notes()
 
     def prepare(self, data: Dataset) -> Dataset:
         """`data` as this model reads it, with its structure. It changes nothing in the model.
@@ -156,7 +186,7 @@ class Network(nn.Module, ABC):
         A graph that cannot be held alone is refused.
         """
         data = recoded(data, self.schema)
-        for part in self.structure:
+        for part in self.all_structure:
             key = part.cost and f"{part.key} {self._row_bytes(part.cost)} {self.device}"
             if part.cost is not None and data.built.get("cost") != key:
                 data = self._with_costs(data, part.cost)
@@ -168,7 +198,7 @@ class Network(nn.Module, ABC):
         """What a loader over `prepare`d data would give, for a batch that came another way."""
         if not isinstance(batch, Batch):
             batch = batch_from_pyg(batch, self.schema)
-        for part in self.structure:
+        for part in self.all_structure:
             if batch.built is None or batch.built.get(part.name) != part.key:
                 if part.cost is not None and not torch.compiler.is_compiling():
                     rows = float(part.cost.rows(batch).sum())
@@ -186,6 +216,9 @@ class Network(nn.Module, ABC):
             return
         data = recoded(data, self.schema)
         self.meet(data.whole)
+        if self.encodings is not None:
+            self.afford(data.whole)
+            self.encodings.adapt_to(data[:: 1 + len(data) // 2000].whole)
         for encoder in self._encoders("node") + self._encoders("edge"):
             encoder.adapt_to(data)
         if isinstance(self.head[-1], Rescale) and data.y is not None:

@@ -18,6 +18,9 @@ from gnnops.models.options import Option, canonical, differing, options_of
 Build = Callable[..., Network]
 """A subclass of `Network`, or a function that returns one. Both take the schema first."""
 
+Recipe = Mapping[str, Any] | Callable[[Dataset, str], Mapping[str, Any]]
+"""Defaults for one task, or a function that gives them for a data set and a metric."""
+
 
 @dataclass(frozen=True)
 class Record:
@@ -26,7 +29,7 @@ class Record:
     bound: str | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
     changed: Mapping[str, Any] = field(default_factory=dict)
-    tasks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    tasks: Mapping[str, Recipe] = field(default_factory=dict)
 
     @staticmethod
     def of(name: str | None, build: Build, **fields: Any) -> "Record":
@@ -58,6 +61,10 @@ class Record:
     def defaults(self) -> dict[str, Any]:
         return {name: option.default for name, option in self.options.items()}
 
+    def recipe(self, task: str, data: Dataset, metric: str) -> dict[str, Any]:
+        found = self.tasks.get(task, {})
+        return dict(found(data, metric) if callable(found) else found)
+
     def create(self, data: Dataset | Schema, **options: Any) -> Network:
         options = canonical(options, defaults := self.defaults)
         for option in (option for option in options if option not in defaults):
@@ -73,6 +80,7 @@ class Record:
         model.name, model.options, model.chosen = self.name, defaults | options, chosen
         if isinstance(data, Dataset):
             model.meet(data.whole)
+            model.afford(data.whole)
         return model
 
 
@@ -85,7 +93,7 @@ def register(
     bound: str | None = None,
     *,
     fixed: Mapping[str, Any] | None = None,
-    tasks: Mapping[str, Mapping[str, Any]] | None = None,
+    tasks: Mapping[str, Recipe] | None = None,
 ) -> None:
     """Makes a model known by `name` to `create`, `compare`, `save`, `load` and the command.
 
@@ -94,8 +102,9 @@ def register(
             changes its defaults. Its arguments after the schema are the model's options.
         bound: the exact method of `gnnops.wl` that the model cannot exceed.
         fixed: arguments that belong to the name, and so are no options.
-        tasks: for "graph", "node" or "link", the defaults that `compare` and the command use there,
-            of the model's options and of `fit`'s.
+        tasks: for "graph", "node" or "link", the defaults there, or a function of the data and the
+            metric that gives them. `fit` takes those that are its options; `compare` and the
+            command also take the model's.
     """
     if not re.fullmatch(r"[\w+][\w+.-]*", name := name.lower()):
         raise ValueError(f"a model's name is made of letters, digits and + . - _, unlike {name!r}")

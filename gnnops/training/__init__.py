@@ -2,6 +2,7 @@
 
 from gnnops.training.experiments.comparison import compare
 from gnnops.training.experiments.report import Comparison
+from gnnops.training.experiments.separation import train_apart
 from gnnops.training.graphs import calibrate, embed_layers, evaluate, fit, predict
 from gnnops.training.links import LinkSplit, fit_links, link_split, predict_links
 from gnnops.training.loop import Loop, Result
@@ -46,4 +47,5 @@ __all__ = [
     "random_split",
     "save",
     "scaffold_split",
+    "train_apart",
 ]

@@ -13,12 +13,12 @@ from gnnops.models import Network
 from gnnops.nn import consistency_loss
 from gnnops.nn.calibration import calibrating
 from gnnops.training.distributed import gathered, own_share
-from gnnops.training.loop import Loop, Problem, Result, Steps
+from gnnops.training.loop import Loop, Problem, Result, Steps, with_recipe
 from gnnops.training.splits import Split, checked
 from gnnops.training.store.checkpoints import identify
 from gnnops.training.tasks import require_targets, targets_of, task_for, task_of
 
-_EVALUATION_BATCH = 128
+BATCH_SIZE, _EVALUATION_BATCH = 32, 128
 
 
 def fit(
@@ -26,30 +26,34 @@ def fit(
     data: Dataset,
     split: Split,
     *,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     max_cost: int | None = None,
     consistency: float = 0.0,
     references: int | None = None,
     first_to_last: bool = False,
     **options: Any,
 ) -> Result:
-    """Trains on the model's device, by default with AdamW. `Loop` lists the further `options`.
+    """Trains on the model's device. `Loop` lists the further `options`.
 
     The model is left in eval mode with the weights of the best epoch on validation; a tie goes to
     the lower loss. The test graphs are scored once, after that choice. In a process group, all
     processes must call it, and they share each batch.
 
     Args:
-        batch_size: the most graphs in a batch, over all processes.
+        batch_size: the most graphs in a batch, over all processes; by default the model's, or 32.
         max_cost: the most nodes, tuples or other rows in a batch; by default, the model's.
         consistency: the weight of the consistency loss.
         references: the graphs that this loss draws from a batch; by default, all.
         first_to_last: this loss compares only the first layer and the last.
     """
-    loop, split = Loop(**options), checked(split, len(data))
+    split, metric = checked(split, len(data)), task_of(data, options.get("metric")).metric
+    options = with_recipe(model, "graph", data, metric, options)
+    usual = options.pop("batch_size", BATCH_SIZE)
+    loop, batch_size = Loop.of("graph", options), usual if batch_size is None else batch_size
     task_of(data, loop.metric, loop.positive)
     require_targets(data, model.schema)
     model.task, train = "graph", split.train
+    model.afford(data.whole)
     model.adapt_to(data[train])
     prepared = model.prepare(data)
     check_consistency(model, prepared, consistency, references, first_to_last)

@@ -101,7 +101,7 @@ def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
     An epoch is one step on the training links and on the unlinked pairs that the data lists for
     training, or else on as many as there are links, drawn anew.
     """
-    loop, listed = full_batch_loop(options), split.messages.non_links
+    loop, listed = full_batch_loop("link", options), split.messages.non_links
     model.task = "link"
     model.adapt_to(split.messages)
     task, batch = LINKS.by(loop.metric).with_loss(loop.loss), whole_batch(model, split.messages)

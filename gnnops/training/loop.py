@@ -17,19 +17,20 @@ from torch import Tensor, nn
 from gnnops._compat import distinct_sizes
 from gnnops._progress import is_watched, progress
 from gnnops._writing import locked
+from gnnops.data import Dataset
 from gnnops.data.files import PathLike
 from gnnops.models import Network
 from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.records import RECORDS
 from gnnops.nn.calibration import calibrating
 from gnnops.training import distributed
-from gnnops.training.optimizers import Descent
+from gnnops.training.optimizers import OPTIMIZERS, SCHEDULERS, Descent, completed
 from gnnops.training.randomness import seeded
 from gnnops.training.store.checkpoints import Epoch, State
 from gnnops.training.store.values import described, fingerprint
 from gnnops.training.tasks import Task
 
 PRECISIONS = ("float32", "bfloat16", "float16")
-RATES = {"graph": 1e-3, "node": 0.01, "link": 0.01}
 _CHECKPOINT_SECONDS = 1.0  # the least time between two, as an epoch may take less than writing one
 
 Steps = Iterator[tuple[Callable[[], Tensor], int]]
@@ -68,8 +69,9 @@ class Loop:
 
     Args:
         epochs: the most passes over the training data.
-        lr: the peak learning rate; by default 0.001 for graphs, and else 0.01.
-        weight_decay: AdamW's; for nodes, an L2 penalty under Adam.
+        lr: the peak learning rate. By default Muon's is 0.003, and AdamW's 0.001 for graphs and
+            else 0.01.
+        weight_decay: by default 0.1 under Muon, and else 0. For nodes, AdamW's is an L2 penalty.
         seed: sets the batches and all else that training draws.
         metric: chooses the epoch. By default the data's own; else accuracy, ROC-AUC for multi-label
             targets, links and two classes of which one has under a fifth, and MAE for regression.
@@ -78,14 +80,16 @@ class Loop:
         compile: compile the training pass.
         checkpoint: a folder for the run's state. If it holds one, the run goes on from there.
         on_epoch: is called with each `Epoch`. If it returns True, training stops.
-        optimizer: one of `torch.optim`; or a class or function that makes one from the parameters,
-            and is passed `lr` and `weight_decay` if they are given.
-        scheduler: cosine, from the peak rate to 0, or constant. In Python also one of `torch.optim`
+        optimizer: adamw or muon; by default the model's. In Python also one of `torch.optim`; or a
+            class or function that makes one from the parameters, and is passed `lr` and
+            `weight_decay` if they are given.
+        scheduler: cosine, from the peak rate to 0; linear, the same after a warm-up; or constant.
+            By default Muon takes linear, and the others cosine. In Python also one of `torch.optim`
             or a function that makes one from the optimiser. ReduceLROnPlateau follows the
             validation loss, or in mode "max" the metric.
         schedule_steps: whether it moves at each step and not at each epoch. By default only
             OneCycleLR and CyclicLR do.
-        loss: loss(outputs, targets), in place of the task's own.
+        loss: for regression, absolute or squared. In Python also any loss(outputs, targets).
         clip: the largest norm of the gradient.
         patience: stop after this many epochs with no better validation score.
         progress: whether a terminal or notebook shows a bar, or its title.
@@ -93,7 +97,7 @@ class Loop:
 
     epochs: int = 100
     lr: float | None = None
-    weight_decay: float = 0.0
+    weight_decay: float | None = None
     seed: int = 0
     metric: str | None = None
     positive: Any = None
@@ -102,9 +106,9 @@ class Loop:
     checkpoint: PathLike | None = None
     on_epoch: Callable[[Epoch], Any] | None = None
     optimizer: Any = None
-    scheduler: Any = "cosine"
+    scheduler: Any = None
     schedule_steps: bool | None = None
-    loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    loss: Any = None
     clip: float | None = None
     patience: int | None = None
     progress: bool | str = True
@@ -116,17 +120,28 @@ class Loop:
         for name in ("lr", "weight_decay", "clip"):
             if not 0 <= (value := getattr(self, name) or 0) < math.inf:
                 raise ValueError(f"{name} must be a number of 0 or more, not {value}")
+        if isinstance(self.optimizer, str):
+            require_one_of(OPTIMIZERS, optimizer=self.optimizer)
         if isinstance(self.scheduler, str) or self.scheduler is None:
-            require_one_of(("cosine", "constant"), scheduler=str(self.scheduler))
+            require_one_of(SCHEDULERS, scheduler=self.scheduler or "cosine")
             if self.schedule_steps:
                 raise ValueError("schedule_steps goes with a scheduler from torch.optim")
+        elif self.optimizer == "muon":
+            raise ValueError(
+                "a scheduler from torch.optim needs optimizer='adamw', or one from there"
+            )
+
+    @staticmethod
+    def of(task: str, options: Mapping[str, Any]) -> "Loop":
+        """With the defaults that depend on the optimiser filled in."""
+        unset = dict.fromkeys(("optimizer", "lr", "weight_decay", "scheduler"))
+        return Loop(**completed(unset | dict(options), task))
 
     def run(self, model: Network, problem: Problem) -> Result:
         """Leaves the model in eval mode, with the weights of the best epoch on validation."""
         task, device, start = problem.task, model.device, self._start
         model.metric, model.positive = task.metric, task.positive
-        lr = RATES[model.task] if self.lr is None else self.lr
-        state = State(model, Descent(model, self, lr, decoupled=model.task != "node"))
+        state = State(model, Descent(model, self))
 
         def merit(epoch: Epoch) -> tuple[float, float]:
             return 0 if task.by_loss else task.sign * epoch.validation, -epoch.validation_loss
@@ -149,7 +164,8 @@ class Loop:
             bar = stack.enter_context(progress(total, title, unit[problem.items > 1], shown=shown))
             while not self._is_over(number := len(history) + 1, best):
                 with self._seeded(device, number) as generator:
-                    loss = self._train(state, problem.steps(forward, generator), number, bar)
+                    steps = problem.steps(forward, generator)
+                    loss = self._train(state, steps, problem.items, number, bar)
                     history.append(last := Epoch(number, loss, *_validate(state, problem, number)))
                 state.descent.end_epoch(task.sign * last.validation, last.validation_loss)
                 if best is None or merit(last) > merit(best):
@@ -175,12 +191,12 @@ class Loop:
         stalled = self.patience and best and number > best.number + self.patience
         return number > self.epochs or bool(stalled)
 
-    def _train(self, state: State, steps: Steps, number: int, bar: Any) -> float:
-        state.descent.begin_epoch(number)
+    def _train(self, state: State, steps: Steps, size: int, number: int, bar: Any) -> float:
         state.model.train()
         total: Tensor | float = 0.0
         items = 0
         for loss_of, count in steps:
+            state.descent.schedule(number - 1, (items + count / 2) / size)
             total, items = total + state.descent.step(loss_of) * count, items + count
             bar.update(count)
         distributed.merge_flags(state.model)
@@ -193,8 +209,11 @@ class Loop:
         names = "epochs", "weight_decay", "seed", "precision", "loss", "clip", "patience"
         found = {**model.options, **{name: getattr(self, name) for name in names}}
         found |= {"model": model.name or repr(model), "metric": problem.task.metric}
-        found |= {"lr": descent.optimizer.defaults["lr"] if self.optimizer else descent.peaks[0]}
-        if self.optimizer is not None:
+        found["lr"] = self.lr
+        if self.optimizer == "muon":
+            found["optimizer"] = self.optimizer
+        elif self.optimizer not in (None, "adamw"):
+            found["lr"] = descent.optimizer.defaults["lr"]
             found["optimizer"] = type(descent.optimizer).__name__, descent.optimizer.defaults
         if self.scheduler != "cosine":
             kind = self.scheduler if callable(self.scheduler) else type(self.scheduler)
@@ -220,6 +239,15 @@ class Loop:
                 caller = _caller(type(model), repr([model.options, model.task, self.precision]))
                 method = partial(torch.compile(caller, dynamic=True), method)
             yield stack.enter_context(distributed.parallel(_Pass(model, method, self.precision)))
+
+
+def with_recipe(
+    model: Network, task: str, data: Dataset, metric: str, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`options`, after the training defaults that the model is registered with."""
+    record = RECORDS.get(model.name or "")
+    recipe = record.recipe(task, data, metric) if record else {}
+    return {key: one for key, one in recipe.items() if key not in model.options} | dict(options)
 
 
 @torch.no_grad()

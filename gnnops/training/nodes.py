@@ -30,7 +30,7 @@ def fit_nodes(
     Args:
         feature_dropout: the dropout rate of the continuous input features, in a node task.
     """
-    loop = full_batch_loop(options)
+    loop = full_batch_loop("node", options)
     require_targets(data, model.schema)
     require_one_graph(data.name, len(data))
     model.task = "node"
@@ -62,10 +62,10 @@ def predict_nodes(model: Network, data: Dataset) -> Tensor:
     return model.eval().classify_nodes(whole_batch(model, data)).cpu()
 
 
-def full_batch_loop(options: dict[str, Any]) -> Loop:
+def full_batch_loop(task: str, options: dict[str, Any]) -> Loop:
     if processes() > 1:
         raise ValueError("node and link tasks have one batch, so they take one process")
-    return Loop(**FULL_BATCH | options)
+    return Loop.of(task, FULL_BATCH | options)
 
 
 def whole_batch(model: Network, data: Dataset) -> Batch:

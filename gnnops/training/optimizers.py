@@ -8,55 +8,43 @@ import torch
 from torch import Tensor, nn, optim
 from torch.optim import lr_scheduler
 
-from gnnops._compat import adam_step
+from gnnops.training.adam import Adam
+from gnnops.training.muon import Muon, hidden_matrices
+
+OPTIMIZERS, SCHEDULERS = ("adamw", "muon"), ("cosine", "linear", "constant")
+_WARM_UP = 0.03  # of a linear schedule
 
 
-class Adam:
-    """One call of PyTorch's fused kernel; with `decoupled`, AdamW. `python -m benchmarks.optimizer`
-    times it beside `torch.optim`, which also imports the compiler.
-    """
-
-    def __init__(self, trained: Sequence[Tensor], lr: float, weight_decay: float, decoupled: bool):
-        self.param_groups: Any = [{"params": trained, "lr": lr, "weight_decay": weight_decay}]
-        self._steps = trained[0].new_zeros((), dtype=torch.float32)
-        self._rows = [(one, torch.zeros_like(one), torch.zeros_like(one)) for one in trained]
-        self._decoupled = decoupled
-
-    def zero_grad(self) -> None:
-        for parameter, _, _ in self._rows:
-            parameter.grad = None
-
-    @torch.no_grad()
-    def step(self) -> None:
-        rows = [(p, grad, *moments) for p, *moments in self._rows if (grad := p.grad) is not None]
-        group, columns = self.param_groups[0], list(zip(*rows, strict=True))
-        adam_step(columns, self._steps.add_(1), group["lr"], group["weight_decay"], self._decoupled)
-
-    def state_dict(self) -> dict[str, Tensor]:
-        state = {"steps": self._steps}
-        for number, (_, mean, square) in enumerate(self._rows):
-            state |= {f"{number}.mean": mean, f"{number}.square": square}
-        return state
+def completed(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
+    """With the rate, the decay and the schedule that go with the optimiser, where they are None."""
+    usual: dict[str, Any] = {"weight_decay": 0.0, "scheduler": "cosine"}
+    if settings["optimizer"] == "muon":
+        usual = {"lr": 3e-3, "weight_decay": 0.1, "scheduler": "linear"}
+    elif settings["optimizer"] in (None, "adamw"):
+        usual["lr"] = 1e-3 if task == "graph" else 0.01
+    return dict(settings) | {name: one for name, one in usual.items() if settings[name] is None}
 
 
 class Descent:
     """`settings` is the `Loop`, which explains them."""
 
-    def __init__(self, model: nn.Module, settings: Any, lr: float, decoupled: bool) -> None:
+    def __init__(self, model: Any, settings: Any) -> None:
         self.trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.settings, scheduler, made = settings, settings.scheduler, settings.optimizer
         self.scaler = torch.amp.GradScaler(
             self.trained[0].device.type, enabled=settings.precision == "float16"
         )
-        decay = {"weight_decay": settings.weight_decay}
+        lr, decay, decoupled = settings.lr, settings.weight_decay, model.task != "node"
         self.optimizer: Any
-        if made is None and isinstance(scheduler, str):
-            self.optimizer = Adam(self.trained, lr, settings.weight_decay, decoupled)
-        elif made is None:
-            self.optimizer = (optim.AdamW if decoupled else optim.Adam)(self.trained, lr, **decay)
+        if made == "muon":
+            self.optimizer = Muon(self.trained, hidden_matrices(model), lr, decay)
+        elif made in (None, "adamw") and isinstance(scheduler, str):
+            self.optimizer = Adam(self.trained, lr, decay, decoupled)
+        elif made in (None, "adamw"):
+            kind = optim.AdamW if decoupled else optim.Adam
+            self.optimizer = kind(self.trained, lr, weight_decay=decay)
         else:
-            given = decay if settings.weight_decay else {}
-            given |= {} if settings.lr is None else {"lr": settings.lr}
+            given = ({"weight_decay": decay} if decay else {}) | ({} if lr is None else {"lr": lr})
             if given and isinstance(made, optim.Optimizer):
                 raise ValueError(f"the optimizer is made already, with its own {min(given)}")
             self.optimizer = (
@@ -72,12 +60,17 @@ class Descent:
         by_step = isinstance(self.scheduler, (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR))
         self.by_step = by_step if settings.schedule_steps is None else settings.schedule_steps
 
-    def begin_epoch(self, number: int) -> None:
+    def schedule(self, epochs_done: int, share: float) -> None:
+        """Sets the rates for a step whose middle lies at this share of its epoch."""
         if self.scheduler == "cosine":
-            for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
-                group["lr"] = (
-                    peak * (1 + math.cos(math.pi * (number - 1) / self.settings.epochs)) / 2
-                )
+            factor = (1 + math.cos(math.pi * epochs_done / self.settings.epochs)) / 2
+        elif self.scheduler == "linear":
+            done = (epochs_done + share) / self.settings.epochs
+            factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        else:
+            return
+        for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
+            group["lr"] = peak * factor
 
     def step(self, loss_of: Callable[[], Tensor]) -> Tensor:
         def closure() -> Tensor:
@@ -107,7 +100,7 @@ class Descent:
 
     def state_dicts(self) -> tuple[dict[str, Tensor], tuple[Any, ...]]:
         """That of our own optimiser, and those of PyTorch's objects."""
-        own = self.optimizer.state_dict() if isinstance(self.optimizer, Adam) else {}
+        own = self.optimizer.state_dict() if isinstance(self.optimizer, (Adam, Muon)) else {}
         return own, tuple(one.state_dict() for one in self._theirs())
 
     def load_state_dicts(self, own: Mapping[str, Tensor], others: Sequence[Any]) -> None:
@@ -117,4 +110,5 @@ class Descent:
             one.load_state_dict(state)
 
     def _theirs(self) -> list[Any]:
-        return [one for one in (self.optimizer, self.scheduler) if not isinstance(one, (Adam, str))]
+        both = self.optimizer, self.scheduler
+        return [one for one in both if not isinstance(one, (Adam, Muon, str))]

@@ -47,11 +47,13 @@ class Task(NamedTuple):
                 "hold out more, or choose another metric"
             )
 
-    def with_loss(self, loss: Loss | None, units: Tensor | None = None) -> "Task":
+    def with_loss(self, loss: Loss | str | None, units: Tensor | None = None) -> "Task":
         """The user's, or else one with each target in its own units, so that none decides alone."""
-        if loss is not None or units is None:
-            return self._replace(loss=loss or self.loss)
-        own = self.loss
+        if isinstance(loss, str) and (self.name != "regression" or loss not in _ERRORS):
+            raise ValueError(f"loss may be {' or '.join(_ERRORS)}, for regression; not {loss!r}")
+        own = _ERRORS[loss] if isinstance(loss, str) else loss or self.loss
+        if callable(loss) or units is None:
+            return self._replace(loss=own)
         return self._replace(
             loss=lambda out, y: own(out / units, y / units), by_loss=len(units) > 1
         )
@@ -80,6 +82,7 @@ def _where_known(loss: Callable[..., Tensor]) -> Loss:
     return masked
 
 
+_ERRORS = {"absolute": _where_known(F.l1_loss), "squared": _where_known(F.mse_loss)}
 _RANKING = {"roc-auc": metrics.roc_auc, "ap": metrics.average_precision}
 CLASSIFICATION = Task(
     "classification",
@@ -101,7 +104,7 @@ MULTILABEL = Task(
 LINKS = MULTILABEL._replace(name="link prediction")
 REGRESSION = Task(
     "regression",
-    _where_known(F.l1_loss),
+    _ERRORS["absolute"],
     {"mae": metrics.mean_absolute_error, "rmse": metrics.root_mean_square_error},
     "mae",
     -1,

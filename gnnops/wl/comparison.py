@@ -29,6 +29,7 @@ class Row:
     For pairs, `rounds` has the first round in which each is told apart, or None; a network gets 0.
     For a whole data set, `classes` has each graph's, `rounds` the last round that split one, and
     `accuracy` the best that any classifier of those classes could reach.
+    A network that was trained on each pair lists in `failed` those whose control it failed.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Row:
     rounds: list[int | None] = field(default_factory=list)
     classes: list[int] | None = None
     accuracy: float | None = None
+    failed: list[int] | None = None
 
 
 @dataclass
@@ -60,7 +62,8 @@ class Comparison:
 
     def __str__(self) -> str:
         table = [self._cells(row) for row in self.rows]
-        lines = [list(table[0]), *(list(cells.values()) for cells in table)]
+        names = list(dict.fromkeys(name for cells in table for name in cells))
+        lines = [names, *([cells.get(name, "-") for name in names] for cells in table)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join(
             "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
@@ -83,6 +86,8 @@ class Comparison:
         cells["by round"] = str(max(found)) if found and row.exact else "-"
         if row.accuracy is not None:
             cells["best accuracy"] = f"{row.accuracy:.2%}"
+        if row.failed is not None:
+            cells["failed controls"] = str(len(row.failed))
         return cells
 
 

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from functools import partial
 from itertools import combinations, pairwise, product
 
 import grakel
@@ -7,6 +8,7 @@ import networkx as nx
 import numpy as np
 import ot
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -136,15 +138,13 @@ def test_the_test_fold_chooses_nothing(monkeypatch):
     data = gnnops.data.generators.motifs(60)
 
     def candidates(_):
-        y = data.y.numpy()
-        for settings, trained_on in (("inner", lambda n: n < 40), ("outer", lambda n: n == 40)):
-            yield (
-                settings,
-                lambda train, test, _, good=trained_on: (
-                    [0, 1],
-                    np.eye(2)[y[test] ^ (not good(len(train)))],
-                ),
+        def learn(good, train, _):
+            return classical.Learned(
+                lambda test: torch.eye(2)[data.y[test] ^ (not good(len(train)))]
             )
+
+        yield "inner", partial(learn, lambda n: n < 40)
+        yield "outer", partial(learn, lambda n: n == 40)
 
     monkeypatch.setitem(classical.MODELS, "rigged", candidates)
     result = classical.cross_validate("rigged", data, gnnops.training.kfold_splits(data, 3))

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import gnnops
 from gnnops import _compat, training
-from gnnops.training.optimizers import Adam
+from gnnops.training.adam import Adam
 from tests.training.processes import Killed, kill
 
 DATA = gnnops.data.generators.motifs(30)

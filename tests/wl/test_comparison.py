@@ -85,3 +85,14 @@ def test_separated_pairs_of_a_data_set_and_a_network_that_samples():
     network = gnnops.models.create("drop-gnn", gnnops.data.load(PAIRS), hidden=8)
     with pytest.raises(ValueError, match="draws at random"):
         wl.compare(PAIRS, [], networks={"dropping": network})
+
+
+def test_networks_trained_on_each_pair(tmp_path, capsys):
+    graphs = [cycles(6), cycles(3, 3), nx.path_graph(5), nx.star_graph(4), *[cycles(7)] * 2]
+    command = ["compare", file := saved(tmp_path / "pairs.g6", graphs), "--methods", "wl"]
+    assert (
+        main([*command, "--train", "gin:hidden=16:layers=2,gsn+:hidden=16:layers=2", "--json"]) == 0
+    )
+    _, *rows = json.loads(capsys.readouterr().out)["files"][file]["rows"]
+    assert [row["rounds"] for row in rows] == [[None, 0, None], [0, 0, None]]
+    assert [row["failed"] for row in rows] == [[], []]

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from gnnops._extras import require
 from gnnops.data import DataError, Dataset
-from gnnops.models.classical import MODELS, Classifier, workers
+from gnnops.models import Network
+from gnnops.models.classical import CLASSIFIERS, MODELS, Learned, Learner, workers
 from gnnops.training.splits import Split
 from gnnops.training.tasks import CLASSIFICATION, Task, level_of, targets_of, task_of
 
@@ -21,11 +22,14 @@ class Fold(NamedTuple):
     settings: dict[str, Any]
     validation: float
     scores: dict[str, float]  # every metric, on the test graphs
+    model: Callable[[], Network] | None
 
 
 def checked_task(name: str, data: Dataset, task: Task | None = None) -> Task:
     task = task or task_of(data)
-    if task.name != CLASSIFICATION.name or level_of(data) != "graph":
+    if level_of(data) != "graph":
+        raise DataError(f"{data.name}: {name} needs targets for graphs, and not for nodes")
+    if name in CLASSIFIERS and task.name != CLASSIFICATION.name:
         raise DataError(f"{data.name}: {name} needs one class for each graph")
     require("sklearn", "kernels")
     return task
@@ -45,29 +49,26 @@ def cross_validate(
     """
     task, y, joblib = checked_task(name, data, task), targets_of(data), import_module("joblib")
 
-    def outputs(classify: Classifier, train: Tensor, test: Tensor, final: bool = False) -> Any:
-        classes, found = classify(train.numpy(), test.numpy(), final)
-        scores = torch.full((len(test), data.schema.outputs), -1e9, dtype=torch.float64)
-        scores[:, classes] = torch.from_numpy(found).double()
-        return scores, y[test]
+    def outputs(learned: Learned, test: Tensor) -> tuple[Tensor, Tensor]:
+        return learned.outputs(test), y[test]
 
-    def improve(best: Fold | None, fold: int, settings: Any, classify: Classifier) -> Fold:
+    def improve(best: Fold | None, fold: int, settings: Any, learn: Learner) -> Fold:
         """The test graphs are scored while a candidate is in memory, but never decide."""
         train, inner = plans[fold]
-        validation = fmean(task.score(*outputs(classify, *parts)) for parts in inner)
+        validation = fmean(task.score(*outputs(learn(own, False), held)) for own, held in inner)
         task.require_defined(validation)
-        if best is not None and best.validation >= validation:
+        if best is not None and task.sign * best.validation >= task.sign * validation:
             return best
-        return Fold(
-            settings, validation, task.scores(*outputs(classify, train, splits[fold].test, True))
-        )
+        learned = learn(train, True)
+        scores = task.scores(*outputs(learned, splits[fold].test), data.schema.targets)
+        return Fold(settings, validation, scores, learned.model)
 
     plans = [_inner_splits(splits, fold) for fold in range(len(splits))]
     chosen: list[Any] = [None] * len(splits)
     with joblib.Parallel(workers(len(data)), prefer="threads") as parallel:
-        for settings, classify in MODELS[name](data):
+        for settings, learn in MODELS[name](data):
             chosen = parallel(
-                joblib.delayed(improve)(best, fold, settings, classify)
+                joblib.delayed(improve)(best, fold, settings, learn)
                 for fold, best in enumerate(chosen)
             )
             if on_candidate is not None:

@@ -62,7 +62,7 @@ def compare(
         torch.device(device),
         Path(folder) if folder else None,
     )
-    entries, seeds = parse_entries(names, task, shared), range(seed, seed + repeats)
+    seeds = range(seed, seed + repeats)
     require_at_least(1, repeats=repeats)
     found, problems, notes = {}, dict[str, Exception](), list(data.notes)
     with ExitStack() as stack:
@@ -71,6 +71,7 @@ def compare(
         )
         shares = {"validation": validation, "test": test}
         protocol = Protocol(data, task, split, folds, shares, seeds, metric, positive, rules)
+        entries = parse_entries(names, task, shared, data, protocol.task.metric)
         correlated = "consistency" in shared or any(e.settings.get("consistency") for e in entries)
         studies = [Study(one, protocol, device, root, progress, correlated) for one in entries]
         for study in studies:

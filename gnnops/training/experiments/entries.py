@@ -5,20 +5,23 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from gnnops.data import Dataset
 from gnnops.models.classical import MODELS
 from gnnops.models.options import Option, canonical, keywords_of
 from gnnops.models.records import BUILT_IN, RECORDS, Record, record_of
-from gnnops.training.graphs import fit
+from gnnops.training.graphs import BATCH_SIZE, fit
 from gnnops.training.links import link_split
-from gnnops.training.loop import RATES, Loop
+from gnnops.training.loop import Loop
 from gnnops.training.nodes import FULL_BATCH, fit_nodes
+from gnnops.training.optimizers import completed
 
 # Within a list of templates, a comma goes on to the next: "gsn:templates=cycle5,cycle6".
 _LABEL_END = re.compile(r",(?!\s*(?:(?:path|cycle|star|clique)\d|\d+-\d+(?:[\s,:]|$)))", re.I)
 LOOP = keywords_of(Loop, "seed", "metric", "positive", "checkpoint", "on_epoch", "progress")
 _ONE_BATCH = LOOP | {name: LOOP[name]._replace(default=one) for name, one in FULL_BATCH.items()}
+_FIT = keywords_of(fit)
 SETTINGS = {
-    "graph": LOOP | keywords_of(fit),
+    "graph": LOOP | _FIT | {"batch_size": _FIT["batch_size"]._replace(default=BATCH_SIZE)},
     "node": _ONE_BATCH | keywords_of(fit_nodes),
     "link": _ONE_BATCH | keywords_of(link_split, "seed", "validation", "test", "given"),
 }
@@ -54,7 +57,9 @@ def split_label(label: str) -> tuple[str, list[str]]:
     return f"{name}:{parts[0]}", parts[1:]
 
 
-def parse_entries(models: Any, task: str, shared: Mapping[str, Any]) -> list[Entry]:
+def parse_entries(
+    models: Any, task: str, shared: Mapping[str, Any], data: Dataset, metric: str
+) -> list[Entry]:
     """From what `compare` takes. Each entry has what it knows of the `shared` options."""
     if task not in SETTINGS:
         raise ValueError(f"the tasks are {', '.join(SETTINGS)}, not {task!r}")
@@ -64,7 +69,7 @@ def parse_entries(models: Any, task: str, shared: Mapping[str, Any]) -> list[Ent
     labelled = given.items() if isinstance(given, Mapping) else ((None, one) for one in given)
     found: dict[str, Entry] = {}
     for label, model in labelled:
-        entry = _parse(label, model, task, shared)
+        entry = _parse(label, model, task, shared, data, metric)
         if found.setdefault(entry.label, entry) is not entry and not isinstance(model, str):
             raise ValueError(
                 f"two models are called {entry.label}; give a dict, with a name for each"
@@ -87,11 +92,13 @@ def lacks(entry: Entry, keys: Iterable[str]) -> list[str]:
     return [key for key in keys if not canonical({key: None}, known).keys() <= known.keys()]
 
 
-def _parse(label: str | None, model: Any, task: str, shared: Mapping[str, Any]) -> Entry:
+def _parse(
+    label: str | None, model: Any, task: str, shared: Mapping[str, Any], data: Dataset, metric: str
+) -> Entry:
     name, parts = split_label(model.strip()) if isinstance(model, str) else (model, [])
     if isinstance(name, str) and name in MODELS and name not in RECORDS:
         if task == "link" or parts:
-            raise ValueError(f"{name} has no options, and classifies graphs, not links")
+            raise ValueError(f"{name} has no options, and is for graphs, not links")
         return Entry(label or name, name, None, {}, {}, frozenset())
     record = record_of(name)
     options, settings = record.options, SETTINGS[task]
@@ -100,16 +107,15 @@ def _parse(label: str | None, model: Any, task: str, shared: Mapping[str, Any]) 
             f"{record.name}: {min(clash)} is an option of training; rename the model's"
         )
     known = options | settings
-    chosen = dict(record.tasks.get(task, {})) | canonical(shared, known)
+    chosen = record.recipe(task, data, metric) | canonical(shared, known)
     chosen |= canonical(dict(_parse_option(model, part, known) for part in parts), known)
     if task != "graph" and "readout" in chosen:
         raise ValueError(f"readout pools a graph's nodes, so does not go with a {task} task")
     values = {key: chosen.get(key, option.default) for key, option in known.items()}
-    if values["lr"] is None and values["optimizer"] is None:
-        values["lr"] = RATES[task]
     short = record.name if record.name in RECORDS else record.name.replace(":", ".").split(".")[-1]
     label = label or ":".join([short, *(map(str.lower, parts) if record.is_built_in else parts)])
     at_default = frozenset(key for key, option in known.items() if values[key] == option.default)
+    values = completed(values, task)
     options, settings = ({key: values[key] for key in own} for own in (options, settings))
     return Entry(label, record.name, record, options, settings, at_default)
 

@@ -119,7 +119,7 @@ class Protocol:
             yield "the folder was begun in format 1, so it keeps that format's splits and metric"
         if self.level == "link":
             if unused := [n for n in ("split", "group") if data.field(f"node_{n}") is not None]:
-                yield f"the nodes' {' and '.join(unused)} have no say in how links are split"
+                yield f"the nodes' {' and '.join(unused)} cannot decide how links are split"
             return
         if self.task.metric == "ap" and self.task.positive is not None:
             name = (data.schema.classes or ())[self.task.positive]

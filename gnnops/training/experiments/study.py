@@ -53,9 +53,12 @@ class Study:
         slots = [slot for repeat in self._repeats for slot in repeat]
         if entry.record is None:
             classical.checked_task(entry.name, data, self.protocol.task)
+            if self.root is not None:
+                files.require_safetensors()
         else:
             model = self._create(slots[0])
             Loop(**entry.among(LOOP))
+            notes += [f"{entry.label}: {one}" for one in model.afford(self._graphs(slots[0]).whole)]
             if any(hasattr(one, "param_groups") for one in entry.settings.values()):
                 raise ValueError("each run needs a new optimizer, so give its class or a function")
             if consistency := entry.among(["consistency", "references", "first_to_last"]):
@@ -111,11 +114,15 @@ class Study:
             found.append(slots)
         return found
 
+    def _graphs(self, slot: Slot) -> Dataset:
+        return slot.split.messages if self.protocol.level == "link" else self.protocol.data
+
     def _create(self, slot: Slot) -> Network:
-        data = slot.split.messages if self.protocol.level == "link" else self.protocol.data
         assert self.entry.record is not None
         with seeded(slot.seed):
-            return self.entry.record.create(data.schema, **self.entry.options)
+            model = self.entry.record.create(self._graphs(slot).schema, **self.entry.options)
+        model.afford(self._graphs(slot).whole)
+        return model
 
     def _train(self, slot: Slot) -> Run:
         entry, protocol = self.entry, self.protocol
@@ -136,7 +143,7 @@ class Study:
         with Peak(self.device) as peak:
             model, start = self._create(slot).to(self.device), time.perf_counter()
             data = protocol.data
-            if protocol.level != "link" and any(part.level for part in model.structure):
+            if protocol.level != "link" and any(part.level for part in model.all_structure):
                 data = self._structure = model.prepare(self._structure or data)
             spent = time.perf_counter() - start
             if protocol.level == "link":
@@ -171,7 +178,9 @@ class Study:
                 self.entry.name, self.protocol.data, splits, task, show
             )
         cost, runs = ((time.perf_counter() - start) / len(slots), peak.bytes), []
-        for slot, (settings, validation, scores) in zip(slots, folds, strict=True):
+        for slot, (settings, validation, scores, make) in zip(slots, folds, strict=True):
             runs.append(Run(validation, scores[task.metric], scores, *cost, None, settings))
-            slot.record(runs[-1])
+            if model := make() if make and slot.folder else None:
+                model.metric, model.positive = task.metric, task.positive
+            slot.record(runs[-1], model)
         return runs

@@ -9,6 +9,7 @@ from gnnops._version import __version__
 from gnnops.data import Schema
 from gnnops.data.files import PathLike
 from gnnops.models import Network
+from gnnops.models.classical import MODELS
 from gnnops.models.records import Build, path_of, record_of, stored_record
 from gnnops.training.store import files
 from gnnops.training.store.values import decode, encode
@@ -60,12 +61,20 @@ def load(folder: PathLike, device: Device = "cpu", model: str | Build | None = N
 def load_all(
     folder: PathLike, device: Device = "cpu", model: str | Build | None = None
 ) -> list[Network]:
-    """The model in `folder`, or the runs of the one model that `compare` left below it."""
+    """The model in `folder`, or the runs of the one model that `compare` left below it.
+
+    Beside kernels or a forest, that is the one network.
+    """
     root = Path(folder)
     found = sorted(root.glob(f"run-*/{FILE}")) or sorted(root.glob(f"*/run-*/{FILE}"))
     kinds = sorted({str(path.parents[1]) for path in found})
     if (root / FILE).exists() or not found:
         return [load(root, device, model)]
+    networks = [kind for kind in kinds if Path(kind).name not in MODELS]
+    if len(networks) == 1 < len(kinds):
+        runs = load_all(networks[0], device, model)
+        runs[0].notes = [*runs[0].notes, f"this is {networks[0]}; for another, name its folder"]
+        return runs
     if len(kinds) > 1:
         raise ValueError(f"{folder}: it holds several models; name one of {', '.join(kinds)}")
     runs, begun = [load(path, device, model) for path in found], Path(kinds[0]).glob("run-*")
@@ -74,7 +83,8 @@ def load_all(
     names = {path.name for path in begun} | {f"run-{number + 1}" for number in range(count)}
     if lacking := sorted(names - {path.parent.name for path in found}):
         advice = "give the training command again to finish"
-        runs[0].notes = [f"{kinds[0]}: {', '.join(lacking)} unfinished, and left out; {advice}"]
+        note = f"{kinds[0]}: {', '.join(lacking)} unfinished, and left out; {advice}"
+        runs[0].notes = [*runs[0].notes, note]
     return runs
 
 

@@ -131,7 +131,7 @@ def test_a_rare_class_is_scored_by_its_ranking():
 
 def test_lists_of_patterns_and_baselines_of_an_ablation():
     labels = "gsn:patterns=cycle5,0-1 1-2:consistency=1,1-2-gnn"
-    first, second = parse_entries(labels, "graph", {"references": 8})
+    first, second = parse_entries(labels, "graph", {"references": 8}, DATA, "accuracy")
     assert (first.options["templates"], second.name) == ("cycle5,0-1 1-2", "1-2-gnn")
     assert (first.settings["references"], second.settings["references"]) == (8, None)
 
