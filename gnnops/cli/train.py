@@ -18,8 +18,8 @@ from gnnops.training.experiments import entries
 _USUAL = {
     *("help", "data", "model", "task", "metric", "out", "plot", "device", "json", "help_all"),
     *("target", "skip_bad", "labels", "features", "split", "folds", "repeats", "seed"),
-    *("epochs", "batch_size", "lr", "optimizer"),
-    *("hidden", "layers", "readout", "node_dropout", "virtual_node"),
+    *("epochs", "batch_size", "lr"),
+    *("hidden", "layers", "readout", "node_dropout"),
 }
 _PYTHON_ONLY = ("schedule_steps",)
 _COMPARE = ("task", "split", "folds", "validation", "test", "repeats", "seed", "metric", "positive")
@@ -94,6 +94,7 @@ def _add_options(
             "metavar": _METAVARS.get(option.kind, "VALUE"),
         }
         how = {"action": argparse.BooleanOptionalAction} if option.kind is bool else how
+        how["default"] = argparse.SUPPRESS  # as none may be given
         meaning = (option.meaning or "an option of your model").rstrip(".").replace("%", "%%")
         try:
             action = group.add_argument(
@@ -122,8 +123,9 @@ def _parser_of(option: Option) -> Any:
 
 
 def run(options: argparse.Namespace) -> int:
-    given = {name: getattr(options, name) for name in (*options.shared, *_COMPARE)}
-    chosen = {name: value for name, value in given.items() if value is not None}
+    given = vars(options)
+    chosen = {name: given[name] for name in _COMPARE if given[name] is not None}
+    chosen |= {name: given[name] for name in options.shared if name in given}
     if options.plot:
         plot.new_figure(options.plot)
     with distributed.joined(inputs.device(options.device)) as device:

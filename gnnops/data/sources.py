@@ -151,6 +151,8 @@ def _request(
         raise ValueError(f"columns takes NAME=ROLE, where the roles are {', '.join(ROLES)}")
     reading = like.reading if like else {}
     directed, known = directed or reading.get("directed", False), dict(reading.get("columns", ()))
+    if not (targets is None or isinstance(targets, str)):  # a frame's columns may be numbered
+        targets = list(map(str, targets)) if isinstance(targets, Iterable) else [str(targets)]
     return Request(directed, targets, kind, skip_bad, like, words | known | words), words
 
 

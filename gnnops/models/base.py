@@ -96,6 +96,16 @@ class Network(nn.Module, ABC):
             self.head.append(Rescale(schema.outputs))
         tie_to(self.head, list(schema.classes or ()), schema.offsets.get("y"))
 
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        """Refuses `convert_sync_batchnorm` where that has dropped a fused ReLU."""
+        inner = module.modules() if module is not None else ()
+        if type(self).__module__.startswith("gnnops.") and nn.SyncBatchNorm in map(type, inner):
+            raise ValueError(
+                "convert_sync_batchnorm would change this model; make it anew, and set "
+                "synchronised = True on each gnnops.nn.BatchNorm instead, as fit does"
+            )
+        super().add_module(name, module)
+
     @abstractmethod
     def embed_nodes(self, batch: Batch) -> Tensor:
         """One vector for each node of a prepared batch, [N, hidden]."""

@@ -37,7 +37,7 @@ class GSNPlus(Stack):
         super().__init__(schema, hidden, layers, cycles=cycles, walks=walks, **shared)
         self.edge_encoder = self.new_edge_encoder(edge_features)
         self.eps = nn.Parameter(torch.ones(layers, 1))
-        self.mlps = nn.ModuleList(MLP(hidden, hidden, hidden) for _ in range(layers))
+        self.mlps: Any = nn.ModuleList(MLP(hidden, hidden, hidden) for _ in range(layers))
         self.add_virtual_node(virtual_node, layers)
         self.head[0] = _Skipping(
             Linear(hidden, hidden), nn.SiLU(), Linear(hidden, hidden), nn.SiLU()
@@ -54,7 +54,7 @@ class GSNPlus(Stack):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
-        (edges,) = self.encode_edges(batch) or [None]
+        edges = next(iter(self.encode_edges(batch)), None)
         for mlp, eps in zip(self.mlps, self.eps.unbind(), strict=True):
             x = between(x)
             sums = aggregate(x, batch.graph, edge_attr=edges, activation="relu", self_weight=eps)

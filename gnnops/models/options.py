@@ -19,11 +19,12 @@ class Option(NamedTuple):
     default: Any
     kind: type | None  # bool, int, float or str, if it is one of these
     meaning: str
+    optional: bool = False  # whether it may be None, though its default is not
 
     def parse(self, text: str) -> Any:
         """Raises a ValueError that says what was expected."""
         try:
-            if self.default is None and text.lower() == "none":
+            if (self.optional or self.default is None) and text.lower() == "none":
                 return None
             if self.kind is None:
                 return ast.literal_eval(text)
@@ -43,7 +44,9 @@ def options_of(build: Callable[..., Any]) -> dict[str, Option]:
         for one in parameters:
             if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) and one.name != "schema":
                 default = None if one.default is one.empty else one.default
-                option = Option(default, _kind(one.annotation, default), meanings.get(one.name, ""))
+                optional = bool(re.search("None|Optional", str(one.annotation)))
+                kind, meaning = _kind(one.annotation, default), meanings.get(one.name, "")
+                option = Option(default, kind, meaning, optional)
                 found.setdefault(one.name, option)
     return found
 

@@ -61,7 +61,7 @@ class PairGNN(Stack):
         self.checkpoint, chosen, k = checkpoint, Terms.of(terms), 3 if root == "edge" else 2
         chosen.require(k)
         kept = 4 + len(chosen.local) + 5 * chosen.product
-        cost = tuple_cost(k, hops, root, hidden, kept, layers, checkpoint)
+        cost = tuple_cost(k, hops, root, hidden, kept, layers, checkpoint, chosen.names)
         build = partial(_planned, terms=chosen, hops=hops, root=root)
         self.structure = [Structure("tuples", build, cost=cost)]
         self.edge_encoder = self.new_edge_encoder(edge_features)
@@ -81,7 +81,7 @@ class PairGNN(Stack):
     def embed_nodes(self, batch: Batch) -> Tensor:
         space, between = batch.tuples, self.between_layers(batch)
         nodes, edges = self.encode_nodes(batch), self.encode_edges(batch)
-        x = self.pair_encoder(nodes, space, *edges)
+        x = self.pair_encoder(nodes, space, *(edges if space.k == 2 else []))
         for layer in self.layers:
             inputs = between(x), space, *(edges if self.reads_edges else [])
             x = checkpointed(layer, *inputs) if self.checkpoint else layer(*inputs)

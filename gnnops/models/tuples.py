@@ -31,18 +31,28 @@ def _tuples(batch: Batch, k: int, hops: int | None, plans: Sequence[str]) -> Tup
     return space if space.is_dense else space.planned(*plans)
 
 
-def _rows(batch: Batch, k: int, hops: int | None, root: str, row_bytes: int) -> Tensor:
+def _rows(batch: Batch, k: int, hops: int | None, root: str, row_bytes: int, lines: bool) -> Tensor:
     if hops is None and root == "node":
         return batch.ptr.diff().double() ** k
-    return count_tuples(batch.graph, k, hops or batch.graph.num_nodes, root, row_bytes)[0]
+    return count_tuples(
+        batch.graph, k, hops or batch.graph.num_nodes, root, row_bytes, lines=lines
+    )[0]
 
 
 def tuple_cost(
-    k: int, hops: int | None, root: str, hidden: int, kept: int, layers: int, checkpoint: bool
+    k: int,
+    hops: int | None,
+    root: str,
+    hidden: int,
+    kept: int,
+    layers: int,
+    checkpoint: bool,
+    ops: Sequence[str],
 ) -> Cost:
     """For layers that each keep `kept` hidden vectors of a tuple until backward."""
     vectors = 2 * kept + (layers if checkpoint else (layers - 1) * kept)
-    rows = partial(_rows, k=k, hops=hops, root=root, row_bytes=4 * hidden * vectors)
+    lines = not {"product", "nonlocal"}.isdisjoint(ops)
+    rows = partial(_rows, k=k, hops=hops, root=root, row_bytes=4 * hidden * vectors, lines=lines)
     advice = "use a hop limit (hops=2), a lower order, fewer hidden channels, or checkpoint=True"
     return Cost(rows, vectors, f"{k}-tuples", advice)
 
@@ -81,7 +91,9 @@ class _TupleNetwork(Stack):
         super().__init__(schema, hidden, layers, **shared)
         require_at_least(1, hops=hops)
         self.checkpoint, self.hops, k = checkpoint, hops, self.k
-        cost = tuple_cost(k, hops, "node", hidden, self.kept_vectors(), layers, checkpoint)
+        cost = tuple_cost(
+            k, hops, "node", hidden, self.kept_vectors(), layers, checkpoint, self.plans()
+        )
         build = partial(_tuples, k=k, hops=hops, plans=self.plans())
         self.structure = [Structure("tuples", build, cost=cost, check=self.check)]
         self.edge_encoder = self.edge_embedding(edge_features)

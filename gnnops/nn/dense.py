@@ -53,10 +53,14 @@ class BatchNorm(nn.BatchNorm1d):
     def after(self, x: Any, weight: Tensor | None = None, bias: Any = None, **options: Any) -> Any:
         """The op `dense`, with this as its normalisation. No hook runs."""
         rows = (x.values if isinstance(x, Pending) else x).size(0)
-        if self.training and self.synchronised:
+        if self.training and self.synchronised and torch.distributed.is_initialized():
             return self._across_processes(rows, x, weight, bias, **options)
         mean, variance = self.running_mean, self.running_var
         batches = self.num_batches_tracked if self.training and rows > 1 else None
+        if batches is not None and not self.track_running_stats:
+            return dense(
+                x, weight, bias, Norm(self.weight, self.bias, self.eps, self.relu), **options
+            )
         momentum = self._momentum()
         norm = Norm(self.weight, self.bias, self.eps, self.relu, mean, variance, batches, momentum)
         return dense(x, weight, bias, norm, **options)
@@ -168,6 +172,8 @@ def run_stack(
     for product, norm in blocks:
         if product is None or norm is None or product.bias is not None:
             return None
+        if not norm.track_running_stats:
+            return None
         if (norm.training, norm.synchronised, norm.relu, norm.eps, norm.momentum) != settings:
             return None
         parameters += product.weight, norm.weight, norm.bias
@@ -182,6 +188,14 @@ class Dense(nn.Sequential):
 
     If it holds another layer, or one with a hook, it calls its layers one by one.
     """
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        """`convert_sync_batchnorm` would drop a fused ReLU, so our layer stays, synchronised."""
+        own = getattr(self, name, None)
+        if isinstance(own, BatchNorm) and isinstance(module, nn.SyncBatchNorm):
+            own.synchronised = True
+        else:
+            super().add_module(name, module)
 
     def forward(self, input: Tensor, row_weight: Tensor | None = None) -> Tensor:
         """`row_weight`, [N], says how many rows each one stands for in the statistics."""

@@ -23,6 +23,8 @@ class PairEncoder(nn.Module):
 
     def __init__(self, width: int, root: str = "node") -> None:
         super().__init__()
+        if root not in ("node", "edge"):
+            raise ValueError(f"root must be 'node' or 'edge', not {root!r}")
         self.k = 3 if root == "edge" else 2
         self.from_nodes = Linear(width, self.k * width, bias=False)
         self.distances = nn.Parameter(torch.randn((self.k - 1) * DISTANCE_CODES, width))
@@ -41,6 +43,10 @@ class PairEncoder(nn.Module):
             edges = space.graph.num_edges
             tables.append(x.new_zeros(edges, x.size(1)) if edge_attr is None else edge_attr)
             require_rows(tables[-1], edges, "edge_attr", "edge")
+        elif edge_attr is not None:
+            raise ValueError(
+                "with root='edge', the layers read edge_attr, and the encoder does not"
+            )
         return reduce_over(torch.cat(tables), pair_terms.plan_start(space.listed()))
 
 
@@ -86,6 +92,7 @@ class PairConv(nn.Module):
 
     def __init__(self, width: int, terms: Iterable[str] | str, edge_dim: int | None = None) -> None:
         super().__init__()
+        self.width = width
         self.terms = chosen = Terms.of(terms)
         sums = chosen.sums
         self.from_edges = nn.ModuleDict({term: _EdgeVectors(edge_dim, width) for term in sums})
@@ -106,6 +113,8 @@ class PairConv(nn.Module):
         terms.require(space.k)
         listed, tables = space.listed(), []
         require_rows(x, space.num_tuples, "x", "tuple")
+        if x.shape[1:] != (self.width,):
+            raise ValueError(f"x must have {self.width} channels, not shape {list(x.shape)}")
         edges = {
             term: vectors(edge_attr, space.graph.num_edges)
             for term, vectors in self.from_edges.items()

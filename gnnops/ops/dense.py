@@ -135,6 +135,8 @@ def dense(
     else:
         rows = x
     named["x"], named["weight"], named["bias"] = rows, weight, bias
+    if row_weight is not None and not row_weight.is_floating_point():
+        row_weight = row_weight.to(accumulator(dtype))
     named["extra"], named["extra_weight"], named["row_weight"] = extra, extra_weight, row_weight
     if norm is not None:
         named["norm_weight"], named["norm_bias"], named["eps"] = norm.weight, norm.bias, norm.eps

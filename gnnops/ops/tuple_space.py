@@ -268,6 +268,10 @@ class TupleSpace(Movable):
             )
         if self.k > 2:
             i, j = positions
+            if not self.is_dense:  # the pair (v_j, v_i) may not be listed
+                listed, pairs = self.listed(), self.lower(2).lift_edges(x)
+                lifted = reduce_over(pairs, listed.projection((i, j)).transposed())
+                return lifted if into is None else into.add_(lifted)
             pairs = self.lower(2).lift_edges(x, (0, 1) if i < j else (1, 0))
             lifted = self.lift(pairs, (min(i, j), max(i, j)))
             return lifted if into is None else into.add_(lifted)

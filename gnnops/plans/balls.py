@@ -12,6 +12,7 @@ from gnnops._limits import memory_of, require_memory
 from gnnops._movable import register_tuple
 from gnnops.plans.graph import Graph, Plan
 
+_TERM_BYTES = 64  # while its plan is made
 _SAMPLED_FROM, _SAMPLE = 4096, 64  # nodes in a graph, and roots in its sample
 
 
@@ -74,11 +75,18 @@ def ball_sizes(plan: Plan, ptr: Tensor, hops: int, most: float) -> tuple[Tensor,
 
 
 def count_tuples(
-    graph: Graph, k: int, hops: int, root: str, tuple_bytes: float, together: bool = False
+    graph: Graph,
+    k: int,
+    hops: int,
+    root: str,
+    tuple_bytes: float,
+    together: bool = False,
+    lines: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The number of tuples in each graph, and the size of each ball, in float64 on the host.
 
-    Refuses a graph whose tuples cannot be held, or with `together` the whole batch.
+    Refuses a graph whose tuples cannot be held, or with `together` the whole batch. With `lines`,
+    an op lists a term for each node of a tuple's ball, and their bytes count as further tuples.
     """
     host, most = graph.to("cpu"), min(memory_of(graph.device)[1] / tuple_bytes, 2**31 - 2)
 
@@ -87,6 +95,8 @@ def count_tuples(
         if k == 3:
             seconds = ball_sizes(host.plan, host.ptr, 1, most)[0] - 1 if root == "edge" else sizes
             rows = sizes * seconds
+        if lines:
+            rows = (rows * (1 + sizes * _TERM_BYTES / tuple_bytes)).ceil()
         return rows.new_zeros(host.num_graphs).index_add_(0, host.batch, rows), sizes, exact
 
     def load(counts: Tensor) -> float:
@@ -97,6 +107,7 @@ def count_tuples(
         worst, about = int(counts.argmax()), "" if exact else "about "
         what = f"graph {worst}, with {int(host.ptr.diff()[worst]):,} nodes, has {about}"
         what += f"{float(counts[worst]):,.0f} {k}-tuples at hops={hops}"
+        what += " if the terms of their sums are counted in" * lines
         if together and len(counts) > 1:
             what += f", and the batch {about}{load(counts):,.0f}"
         fitting = _largest(lambda fewer: load(count(fewer)[0]) <= most, hops)

@@ -12,6 +12,7 @@ from torch.compiler import is_compiling
 
 from gnnops._compat import under_transform
 from gnnops._library import define
+from gnnops._limits import require_memory
 from gnnops._movable import Movable
 from gnnops.plans.balls import Balls, balls, count_tuples, unknown_size
 from gnnops.plans.graph import Graph, Plan, plan_own_index
@@ -46,6 +47,8 @@ class TupleList(Movable):
     def __init__(self, graph: Graph, k: int, hops: int | None, root: str = "node") -> None:
         host = graph.to("cpu")
         reach = graph.num_nodes if hops is None else hops
+        if hops is None:
+            _require_listable(host.ptr.diff().double() ** (2 if root == "edge" else k), "tuples")
         sizes = count_tuples(graph, k, reach, root, _TUPLE_BYTES, together=True)[1]
         pairs = balls(host.plan, reach, sizes)
         pairs = _completed(pairs, host) if hops is None else pairs
@@ -155,6 +158,7 @@ class TupleList(Movable):
     def _strangers(self, position: int) -> Part:
         """The same for each w that has no edge to that node, on the host."""
         offsets, order, _, _, line, _ = [part.cpu() for part in self.lines(position)]
+        _require_listable(offsets.diff().double().square(), "terms of non-local sums")
         _, t, places = _ranges(offsets[line], offsets.diff()[line])
         i, nodes = order[places], self.columns()[position].cpu().long()
         source, target = self.graph.edge_index.cpu()
@@ -196,6 +200,13 @@ def plan_listed(rows: Tensor, size: int) -> Plan:
     """The plan with an edge i → rows[i] for each row that is not -1."""
     items = (rows >= 0).nonzero()[:, 0]
     return Graph(torch.stack([items, rows[items]]), (rows.size(0), size)).plan
+
+
+def _require_listable(counts: Tensor, what: str) -> None:
+    total, advice = float(counts.sum()), "use fewer hops, or fewer graphs at a time"
+    require_memory(total * _TUPLE_BYTES, f"a list of {total:,.0f} {what}", advice=advice)
+    if total >= 2**31:
+        raise MemoryError(f"there are {total:,.0f} {what}, more than int32 can number; {advice}")
 
 
 def _pair_rows(pairs: Balls, first: Tensor, second: Tensor) -> Tensor:

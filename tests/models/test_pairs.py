@@ -1,5 +1,6 @@
 """Pair networks and hop-limited tuple networks, and their exact methods."""
 
+import json
 from collections import Counter
 
 import networkx as nx
@@ -9,6 +10,7 @@ from torch.testing import assert_close
 
 import gnnops
 from gnnops import models, wl
+from gnnops.cli import main
 from gnnops.data import generators
 from gnnops.nn.calibration import calibrating
 from gnnops.plans.pair_terms import FAMILIES
@@ -136,3 +138,17 @@ def test_a_hub_is_refused_with_the_largest_limit_that_fits():
     with pytest.raises(MemoryError, match=message):
         models.create("ngnn", data).prepare(data)
     assert models.create("ngnn", data, hops=1).prepare(data)[1].tuples.num_tuples == 60_001
+
+
+@pytest.mark.parametrize("name", ["drfwl", "delta-2-gnn"])
+def test_the_terms_around_a_hub_count_too(name):
+    data = gnnops.data.load([nx.star_graph(3000)])
+    with pytest.raises(MemoryError, match=r"graph 0, .* terms .* fits is 1"):
+        models.create(name, data, hidden=1, layers=1, hops=2).prepare(data)
+
+
+@pytest.mark.parametrize("words", [["ngnn:hops=none"], ["ngnn", "--hops", "none"]])
+def test_the_command_lifts_a_default_limit(words, capsys):
+    command = ["train", "csl", "--epochs=1", "--hidden=2", "--layers=1", "--json", "--model"]
+    assert main([*command, *words]) == 0
+    assert json.loads(capsys.readouterr().out)["models"][0]["options"]["hops"] is None

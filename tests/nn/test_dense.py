@@ -161,3 +161,20 @@ def test_layers_under_torch_func():
     model.train()
     with pytest.raises(RuntimeError, match=r"gnnops .* eval mode"):
         torch.func.grad(loss)(weights)
+
+
+def test_conversion_to_sync_batch_norm_keeps_the_function_or_is_refused():
+    convert, x = torch.nn.SyncBatchNorm.convert_sync_batchnorm, torch.randn(9, 4)
+    mlp = gnnops.nn.MLP(4, 4, 4)
+    assert_close(convert(copy.deepcopy(mlp))(x), mlp(x))
+    assert convert(mlp)[1].synchronised
+    with pytest.raises(ValueError, match="synchronised = True"):
+        convert(gnnops.models.create("gcn", gnnops.data.generators.csl(1)))
+
+
+def test_untracked_statistics_stay_and_weights_may_be_counts():
+    norm, x, counts = gnnops.nn.BatchNorm(3), torch.randn(4, 3), torch.tensor([1, 2, 3, 1])
+    norm.track_running_stats = False
+    expected = torch.nn.BatchNorm1d(3)(x.repeat_interleave(counts, 0))
+    assert_close(norm(x, counts), expected[counts.cumsum(0) - 1])
+    assert not norm.running_mean.any()

@@ -139,6 +139,17 @@ def test_edges_whose_reverse_is_out_of_reach():
     assert space.nodes().tolist() == [[0, 0], [0, 1], [1, 1], [1, 2], [2, 1], [2, 2]]
     lifted = space.lift_edges(torch.tensor([float("nan"), 2, 3]), (1, 0))
     assert lifted.tolist() == [0, 0, 0, 3, 2, 0]
+    space = gnnops.TupleSpace(gnnops.Graph(torch.tensor([[0, 1], [1, 2]]), 3), 3, 2)
+    expected = [float(w + 1 == v) for _, v, w in space.nodes().tolist()]
+    assert space.lift_edges(torch.ones(2), (2, 1)).tolist() == expected
+
+
+def test_plans_that_cannot_be_held_are_refused():
+    space = gnnops.TupleSpace(graph_of(nx.star_graph(1300)), 2, 2)
+    with pytest.raises(MemoryError, match="2,202,073,901 terms of non-local sums"):
+        gnnops.tuple_aggregate(torch.ones(space.num_tuples), space, "nonlocal")
+    with pytest.raises(MemoryError, match="2,500,000,000"):
+        gnnops.TupleSpace(graph_of(nx.empty_graph(50_000)), 2).distances()
 
 
 def test_compiled_code_makes_the_plans_that_are_missing():

@@ -107,3 +107,22 @@ def test_fit_and_compare_train_alike():
 def test_bad_settings(options, message):
     with pytest.raises(ValueError, match=message):
         training.fit(gnnops.models.create("gin", DATA), DATA, SPLIT, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("loss", [torch.nn.CrossEntropyLoss(label_smoothing=share) for share in (0.0, 0.9)]),
+        (
+            "optimizer",
+            [lambda p: torch.optim.SGD(p, lr=0.1), lambda p: torch.optim.Adam(p, lr=0.1)],
+        ),
+        ("optimizer", [lambda p, lr=lr: torch.optim.SGD(p, lr=lr) for lr in (0.1, 0.2)]),
+    ],
+)
+def test_a_run_with_other_code_is_not_taken_for_the_stored_one(name, values, tmp_path):
+    options = {"epochs": 1, "hidden": 4, "layers": 1, "folder": tmp_path}
+    for _ in range(2):
+        training.compare("gin", DATA, **options, **{name: values[0]})
+    with pytest.raises(ValueError, match=f"holds a run with {name}"):
+        training.compare("gin", DATA, **options, **{name: values[1]})

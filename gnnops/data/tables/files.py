@@ -20,13 +20,16 @@ def from_frame(frame: Any, where: str = "frame") -> Table:
     """From pandas, Polars or whatever else Arrow takes. A named index is a column."""
     if hasattr(frame, "reset_index"):  # whose columns may mix types, which Arrow's cannot
         frame = frame.reset_index() if any(frame.index.names) else frame
-        columns = (
-            list(column.where(column.notna(), None)) if column.dtype == object else pa.array(column)
-            for _, column in frame.items()
-        )
-        return Table.of(where, frame.columns, columns)
+        return Table.of(where, frame.columns, (_values(column) for _, column in frame.items()))
     found = pa.table(frame)
     return Table.of(where, found.column_names, found.columns)
+
+
+def _values(column: Any) -> Any:
+    """Of a pandas column. Intervals, as from `pandas.cut`, are named as they print."""
+    if str(getattr(column.dtype, "categories", column).dtype).startswith("interval"):
+        column = column.astype(str).astype(object).where(column.notna())
+    return list(column.where(column.notna(), None)) if column.dtype == object else pa.array(column)
 
 
 def from_file(where: str, content: bytes, kind: str, request: Request) -> Table:

@@ -19,6 +19,7 @@ from gnnops.pyg.edges import SOURCE, TARGET, Edges
 
 LINEAR = ("sum", "mean")
 _MOST_HEADS = 16  # each takes a call of the kernel
+_WIDER = {torch.float16: torch.float, torch.bfloat16: torch.float, torch.float: torch.double}
 _WIDE, _CACHED = 8, 2**19
 
 
@@ -173,11 +174,17 @@ class Ends(Form):
         source, target = self.tables.get(SOURCE), self.tables.get(TARGET)
         if target is not None and weight is not None and how not in LINEAR:
             return None
-        out = None if source is None else _aggregated(edges.graph, source, axis, how, weight)
         if target is None:
-            return out
-        own = without_unread(edges, target, TARGET, axis) * _ones_total(self, how, weight)
-        return own if out is None else out + own
+            return _aggregated(edges.graph, self.tables[SOURCE], axis, how, weight)
+        # The two totals may cancel, as those of x_j - x_i do, so they are formed with more digits.
+        cancels = how in LINEAR and (source is not None or self.dtype.itemsize == 2)
+        wide = _WIDER.get(self.dtype, self.dtype) if cancels else self.dtype
+        weight = None if weight is None else weight.to(wide)
+        ones = _ones_total(Form(self.along, self.shape, axis, wide), how, weight)
+        out = without_unread(edges, target, TARGET, axis) * ones
+        if source is not None:
+            out = out + _aggregated(edges.graph, source.to(wide), axis, how, weight)
+        return out.to(self.dtype)
 
 
 def _ones_total(form: Form, how: str, weight: Tensor | None) -> Tensor:

@@ -124,6 +124,8 @@ def add(a: Any, b: Any) -> Any:
 def sub(a: Any, b: Any) -> Any:
     if _is_one_end(a) and _is_one_end(b) and a.width <= _COORDINATES:
         return None  # subtracting after a sum or a product would lose their digits
+    if isinstance(a, Form) and isinstance(b, Form) and a.dtype.itemsize == 2:
+        return None  # and half types have none to lose
     if isinstance(b, Form):
         return add(a, neg(b))
     signed = isinstance(b, (int, float)) or (is_dense(b) and b.is_floating_point())

@@ -119,6 +119,8 @@ class Vetting:
         return self._value(member, name, owner, used)
 
     def _value(self, value: Any, name: str, owner: nn.Module, used: frozenset[str]) -> str | None:
+        if type(value) is list and used & {"append", "extend", "insert"}:
+            return f"adds to {name}"
         if is_plain(value):
             return None
         if isinstance(value, nn.Module):
@@ -147,7 +149,7 @@ class Vetting:
         names = names_in(function.__code__)
         if names.obstacle:
             return names.obstacle
-        self.stored += [(owner, name) for name in names.stored]
+        self.stored += [(module, name) for name in names.stored for module in owner.modules()]
         reached = [("a default", value) for value in function.__defaults__ or ()]
         reached += (function.__kwdefaults__ or {}).items()
         cells = [cell.cell_contents for cell in function.__closure__ or ()]

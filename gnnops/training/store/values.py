@@ -7,7 +7,7 @@ import math
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
@@ -80,13 +80,22 @@ def described(value: Any) -> Any:
         keywords = {key: described(one) for key, one in value.keywords.items()}
         return f"{described(value.func)} {list(map(described, value.args))} {keywords}"
     if isinstance(value, torch.nn.Module):
-        return f"{value!r} {fingerprint(*value.state_dict().values())}"
+        settings = [_scalars(vars(one).values()) for one in value.modules()]
+        return f"{value!r} {fingerprint(*value.state_dict().values(), settings)}"
+    if getattr(value, "__name__", "") == "<lambda>":  # its source cannot be told from its line's
+        code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
+        numbers = _scalars([*code.co_consts, *cells, *(value.__defaults__ or ())])
+        return f"<lambda> {fingerprint(code.co_names, numbers)[:8]}"
     name = getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
     if not getattr(value, "__module__", "torch").startswith(("torch", "gnnops.")):
         with suppress(OSError, SyntaxError, TypeError):  # comments and layout do not count
             source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(value))))
-            return f"{name} {fingerprint(source)[:8]}" if name[-1] != ">" else name
+            return f"{name} {fingerprint(source)[:8]}"
     return name
+
+
+def _scalars(values: Iterable[Any]) -> list[Any]:
+    return [value for value in values if type(value) in (int, float, str)]
 
 
 def fingerprint(*values: Any) -> str:

@@ -294,3 +294,8 @@ def test_several_processes_parse_as_one_does():
     finally:
         torch.set_num_threads(threads)
     assert found[0] == found[1]
+
+
+def test_a_frame_with_numbered_columns_and_intervals():
+    frame = pd.DataFrame({"smiles": ["C", "CC", "CO", "CN"], 0: pd.cut([1, 2, 3, 4], [0, 2, 4])})
+    assert load(frame, targets=[0]).schema.classes == ("(0, 2]", "(2, 4]")

@@ -69,6 +69,13 @@ def write(root):
             "columns": table.columns,
             "outputs": training.predict(model, data).tolist(),
         }
+    data = gnnops.data.load(root / "tables", targets="class")
+    for name in ("forest", "wl-kernel"):
+        with tempfile.TemporaryDirectory() as folder:
+            training.compare(name, data, split=SPLIT, folder=folder)
+            training.save(model := training.load_all(folder)[0], root / "models" / name)
+        columns, outputs = training.predictions(model, data).columns, training.predict(model, data)
+        expected[name] = {"columns": columns, "outputs": outputs.float().tolist()}
     scores = comparison(root)
     shutil.rmtree(root / "runs" / "gin")
     with suppress(Killed):

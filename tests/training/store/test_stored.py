@@ -28,7 +28,7 @@ def test_models(root):
         data = gnnops.data.load(root / "tables", like=model.schema)
         assert training.predictions(model, data).columns == then["columns"]
         if label != "drop-gnn":  # which samples
-            found, wanted = training.predict(model, data), torch.tensor(then["outputs"])
+            found, wanted = training.predict(model, data).float(), torch.tensor(then["outputs"])
             assert_close({label: found}, {label: wanted}, rtol=1e-3, atol=1e-4)
 
 
