@@ -36,7 +36,7 @@ struct Message {
 
 // The triples of a row lie close together in their tables, so nothing is prefetched.
 template <class Element>
-struct Forward {
+struct TripleTerms {
   using T = Element;
   const int32_t* order;
   Message<T> m;
@@ -62,7 +62,7 @@ struct Forward {
 };
 
 template <class Element>
-struct Gradient {
+struct TripleGradient {
   using T = Element;
   const int32_t *order, *target;
   Message<T> m;
@@ -107,7 +107,7 @@ struct Gradient {
 void sum_triples(Context& context, const TripleSum& op, Data out) {
   dispatch(op.dtype, [&]<class T>() {
     const Adjacency& groups = op.target.groups;
-    reduce_rows(context, groups, op.width, Forward<T>{groups.neighbours, Message<T>(op), out});
+    reduce_rows(context, groups, op.width, TripleTerms<T>{groups.neighbours, Message<T>(op), out});
   });
 }
 
@@ -115,8 +115,8 @@ void triple_gradient(Context& context, const TripleSum& op, Operand operand, Dat
   dispatch(op.dtype, [&]<class T>() {
     const Adjacency& groups = (operand == Operand::kA ? op.first : op.second).groups;
     reduce_rows(context, groups, op.width,
-                Gradient<T>{groups.neighbours, op.target.rows, Message<T>(op), operand,
-                            groups.rows - 1, grad, out, out});
+                TripleGradient<T>{groups.neighbours, op.target.rows, Message<T>(op), operand,
+                                  groups.rows - 1, grad, out, out});
   });
 }
 

@@ -11,7 +11,7 @@ from gnnops.models.base import Stack
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Structure
 from gnnops.nn import MLP, Encoder, GINConv, GINEConv
-from gnnops.nn.gin import convolve, convolve_all
+from gnnops.nn.gin_blocks import convolve, convolve_all
 
 
 class GINLayers(Stack):

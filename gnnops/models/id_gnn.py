@@ -13,7 +13,7 @@ from gnnops.models.base import Stack
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
-from gnnops.nn.gin import convolve
+from gnnops.nn.gin_blocks import convolve
 from gnnops.ops.aggregate import gather
 from gnnops.ops.scatter import pool
 from gnnops.plans.graph import Graph

@@ -8,7 +8,7 @@ from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
 from gnnops.nn import MLP, TOGL, BatchNorm, FiltrationReadout, GCNConv, GINConv
 from gnnops.nn.dense import is_plain, normalise
-from gnnops.nn.gin import convolve
+from gnnops.nn.gin_blocks import convolve
 from gnnops.ops.gcn import gcn_aggregate
 from gnnops.ops.linear import linear
 from gnnops.ops.scatter import pool

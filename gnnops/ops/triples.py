@@ -62,7 +62,7 @@ def _formula(call: Arguments) -> Tensor:
 
 
 def _fake_backward(call: Arguments) -> Tensor:
-    rows = call.a.size(0) if call.operand == 0 else call.triples.j_offsets.size(0) - 2
+    rows = vars(call)[_INPUTS[call.operand]].size(0)
     dtype = accumulator(call.a.dtype) if call.operand == 2 else call.a.dtype
     return call.a.new_empty(rows, *call.a.shape[1:], dtype=dtype)
 

@@ -127,7 +127,8 @@ def test_survives_copying(model, data):
         assert_close(seeded(twin, whole(twin, same)), expected, atol=0, rtol=0)
 
 
-def test_compiles_once(model):
+def test_compiles_once(model, monkeypatch):
+    monkeypatch.setattr("gnnops.ops.near_runs._ROW_COST", 0)  # each form of M_k compiles once
     data = gnnops.data.load(labelled_graphs([9, 8, 7, 8, 4, 9, 8, 9, 7]))
     torch.compiler.reset()
     counter, frames = CompileCounterWithBackend("aot_eager"), set()

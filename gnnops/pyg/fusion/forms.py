@@ -5,6 +5,7 @@ them into their targets, without computing them if the formula is one that `aggr
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,11 +52,11 @@ class Form:
         found = self._fused(how, weight)
         return reduced(self.along, self.value(), self.axis, how, weight) if found is None else found
 
-    def _compute(self) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def _compute(self) -> Tensor: ...
 
-    def _fused(self, how: str, weight: Tensor | None) -> Tensor | None:
-        raise NotImplementedError
+    @abstractmethod
+    def _fused(self, how: str, weight: Tensor | None) -> Tensor | None: ...
 
 
 def value_of(operand: Any) -> Any:
@@ -180,20 +181,22 @@ class Ends(Form):
         cancels = how in LINEAR and (source is not None or self.dtype.itemsize == 2)
         wide = _WIDER.get(self.dtype, self.dtype) if cancels else self.dtype
         weight = None if weight is None else weight.to(wide)
-        ones = _ones_total(Form(self.along, self.shape, axis, wide), how, weight)
+        ones = _ones_total(self, how, weight, wide)
         out = without_unread(edges, target, TARGET, axis) * ones
         if source is not None:
             out = out + _aggregated(edges.graph, source.to(wide), axis, how, weight)
         return out.to(self.dtype)
 
 
-def _ones_total(form: Form, how: str, weight: Tensor | None) -> Tensor:
+def _ones_total(
+    form: Form, how: str, weight: Tensor | None, dtype: torch.dtype | None = None
+) -> Tensor:
     """`total` for a message of ones, shaped to broadcast."""
     if weight is not None:
         return reduced(form.along, weight, form.axis, how, None)
     degree = form.along.edges.graph.plan.in_degree()
     degree = degree if how == "sum" else degree.clamp(max=1)
-    return degree.to(form.dtype).view(-1, *[1] * (len(form.shape) - form.axis - 1))
+    return degree.to(dtype or form.dtype).view(-1, *[1] * (len(form.shape) - form.axis - 1))
 
 
 def _total(operand: Any, form: Form, how: str, weight: Tensor | None) -> Tensor:

@@ -30,6 +30,7 @@ _BUILTINS = {
 _LIBRARIES = (torch, nn, nn.functional, math)
 _OPERATIONS = ("torch", "torch.nn.functional", "torch.functional", "torch._C._nn", "math")
 _REFUSED = {"apply", "backward", "data", "is_tensor", "numpy", "register_hook", "retain_grad"}
+_GROWING = {"append", "extend", "insert"}
 _TENSOR_NAMES = frozenset(dir(Tensor))
 _MODULE_NAMES = frozenset(dir(nn.Module)) - {"forward"}
 
@@ -53,13 +54,15 @@ def _instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
 @cache
 def names_in(code: CodeType) -> Names:
     found: dict[str, set[str]] = {"GLOBAL": set(), "ATTR": set(), "STORE_ATTR": set()}
-    obstacle = None
+    obstacle, before = None, ""
     for inner, step in _instructions(code):
         name, keywords = step.opname, [c for c in inner.co_consts if type(c) is tuple]
         if name == "LOAD_GLOBAL":
             found["GLOBAL"].add(step.argval)
         elif name in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
             found["ATTR"].add(step.argval)
+            if step.argval in _GROWING and before in ("LOAD_ATTR", "LOAD_GLOBAL"):
+                obstacle = "adds to a list that outlives it"
         elif name == "STORE_ATTR":
             found["STORE_ATTR"].add(step.argval)
         elif name in ("STORE_GLOBAL", "IMPORT_NAME") or (
@@ -72,6 +75,7 @@ def names_in(code: CodeType) -> Names:
             or any("out" in names or "inplace" in names for names in keywords)
         ):
             obstacle = "works in place"
+        before = name
     for name in sorted(found["ATTR"]):
         if name.endswith("_") and not name.startswith("__"):
             obstacle = "works in place"
@@ -119,7 +123,7 @@ class Vetting:
         return self._value(member, name, owner, used)
 
     def _value(self, value: Any, name: str, owner: nn.Module, used: frozenset[str]) -> str | None:
-        if type(value) is list and used & {"append", "extend", "insert"}:
+        if type(value) is list and used & _GROWING and not all(type(one) is str for one in value):
             return f"adds to {name}"
         if is_plain(value):
             return None

@@ -5,6 +5,7 @@ attributes that PyG's class has too, and call no other method of their own class
 """
 
 import sys
+from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import wraps
@@ -81,9 +82,9 @@ class Conv(_Module):
         _join_pyg()  # PyG may have been loaded since, and its tools come this way first
         return super().named_modules(*args, **kwargs)
 
+    @abstractmethod
     def fits(self) -> bool:
         """Whether the fused `forward` can honour the layer's options and submodules."""
-        raise NotImplementedError
 
     def reset_parameters(self) -> None:
         for module in list(self.modules())[1:]:
