@@ -92,7 +92,8 @@ _plan_index, group_own_index = (
 def plan_groups(offsets: Tensor, group: Tensor, order: Tensor | None = None) -> Plan:
     """The plan with one edge i → group[i] for each item. `order` sorts `group`, if it is not."""
     steps = torch.arange(group.size(0) + 1, dtype=torch.int32, device=group.device)
-    items = steps[:-1]
+    # A plan that is kept enters compiled code, where a view of another input can fail.
+    items = steps[:-1] if order is None else steps[:-1].clone()
     order = items if order is None else order
     return Plan(offsets, order, order, steps, group, items)
 
