@@ -55,7 +55,7 @@ class Forest(Fitted):
         colours = partial(_colours, schema=schema, rounds=rounds)
         self.structure = [Structure("colours", colours, "node")]
 
-    def learn(self, data: Dataset, seed: int = 0) -> None:
+    def learn(self, data: Dataset) -> None:
         self.adapt_to(data)
         batch = self.prepare(data).whole
         kinds, numbers = batch.colours.unique(return_inverse=True)
@@ -68,10 +68,10 @@ class Forest(Fitted):
         features = import_module("scipy.sparse").csr_array(
             (table.values().numpy(), tuple(index)), table.shape
         )
-        self._keep(list(self._grow(features, batch.y, seed)))
+        self._keep(list(self._grow(features, batch.y)))
 
     def _features(self, batch: Batch) -> Tensor:
-        """Sparse float32. The last of the colours' columns counts the nodes."""
+        """Sparse float32: the colours' counts, the number of nodes, and the pooled features."""
         known = torch.nn.functional.pad(self.colours, (0, 1))
         columns = torch.searchsorted(self.colours, batch.colours)
         nodes, rounds = (known[columns] == batch.colours).nonzero().T
@@ -87,10 +87,10 @@ class Forest(Fitted):
             numbers += [pool(own, batch.graph, reduce) for reduce in ("sum", "mean")]
         return torch.cat([counts, torch.cat(numbers, 1).float().to_sparse()], 1).coalesce()
 
-    def _grow(self, features: Any, y: Tensor, seed: int) -> Iterator[tuple[Any, Any]]:
+    def _grow(self, features: Any, y: Tensor) -> Iterator[tuple[Any, Any]]:
         """Each tree, with the values of its nodes."""
         ensemble, kind = import_module("sklearn.ensemble"), self.schema.target_kind
-        how = {"random_state": seed, "n_jobs": torch.get_num_threads()}
+        how = {"random_state": 0, "n_jobs": torch.get_num_threads()}
         for column in y.reshape(len(y), -1).T.numpy():
             known = np.flatnonzero(~np.isnan(column))
             rows, targets = (features[known], column[known]) if len(known) else (features[:1], [0])

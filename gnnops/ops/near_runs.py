@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gnnops._limits import memory_of
+from gnnops.ops._dtypes import accumulator
 from gnnops.ops.aggregate import reduce_over
 from gnnops.ops.marked import dropped_aggregate
 from gnnops.ops.runs import RunSpace, count_subsets
@@ -82,4 +83,4 @@ def mean_over_runs(x: Tensor, layer: MarkLayer, kept: Tensor | None = None) -> T
     """`RunSpace.pool_nodes` for the rows after `layer`."""
     totals = reduce_over(layer.weight[:, None], layer.by_node)[layer.by_node.out_targets, 0]
     share = layer.weight / totals if kept is None else layer.weight / totals * kept
-    return reduce_over(x, layer.by_node, weight=share.to(torch.promote_types(x.dtype, torch.float)))
+    return reduce_over(x, layer.by_node, weight=share.to(accumulator(x.dtype)))

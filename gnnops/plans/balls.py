@@ -44,11 +44,9 @@ _sizes = define(
 _balls = define("balls(Plan plan, Tensor offsets, int hops) -> Tensor[]", _fake_balls)
 
 
-def balls(plan: Plan, hops: int, sizes: Tensor | None = None) -> Balls:
-    """Follows the outgoing edges. `sizes` are those of the balls, if they are known."""
+def balls(plan: Plan, hops: int, sizes: Tensor) -> Balls:
+    """Follows the outgoing edges. `sizes` are those of the balls, from `ball_sizes`."""
     hops = min(hops, plan.num_targets)
-    if sizes is None:
-        sizes = _sizes(*plan, torch.arange(plan.num_targets), hops)
     starts = F.pad(sizes.long().cumsum(0), (1, 0))
     return Balls(starts.int(), *_balls(*plan, starts, hops))
 
