@@ -124,6 +124,11 @@ class Network(nn.Module, ABC):
         last = self.embed(batch)
         return self.head(last), [*batch.layer_vectors, last]
 
+    def own_loss(self) -> Callable[[Batch, Tensor, Tensor], Tensor] | None:
+        """What `fit` minimises on graphs in place of the task's loss, unless it is given a loss: a
+        function from a batch, the outputs and what the head read to each graph's loss, [B]."""
+        return None
+
     def hand_over(self, batch: Batch, x: Tensor, graph: Graph | None = None) -> None:
         """Call it with the state between each two layers, for `forward_layers`.
 

@@ -63,11 +63,17 @@ def fit(
     y, costs = targets_of(prepared), prepared.costs
     order = Loader(prepared[train], batch_size, shuffle=True)
 
+    own_loss = model.own_loss() if loop.loss is None else None
+    layered = consistency or own_loss
+
     def loss_of(forward: Callable[..., Any], batch: Batch, ids: Tensor, share: Tensor) -> Tensor:
         found = forward(batch)
-        parts = [found[0], *found[1]] if consistency else [found]
+        parts = [found[0], *found[1]] if layered else [found]
         out, *layers = (gathered(rows, share, len(ids)) for rows in parts)
-        loss = task.loss(out, y[ids].to(out.device))
+        if own_loss:
+            loss = gathered(own_loss(batch, parts[0], parts[-1]), share, len(ids)).mean()
+        else:
+            loss = task.loss(out, y[ids].to(out.device))
         if not consistency:
             return loss
         layers[0] = layers[0].detach()  # spares backward a gradient that is all zeros
@@ -100,7 +106,7 @@ def fit(
             identify(data, split) | own | {"consistency": [consistency, references, first_to_last]}
         )
 
-    method = model.forward_layers if consistency else model.__call__
+    method = model.forward_layers if layered else model.__call__
     sample = _sample(model, order.data, own_share)
     return loop.run(model, Problem(task, method, steps, outputs, identity, sample, len(train)))
 
