@@ -13,6 +13,15 @@ from gnnops.structure.search import Search
 from gnnops.wl.labelled import Labelled
 
 
+def path_counts(graphs: Labelled) -> Any:
+    graph, labels, _ = graphs
+    offsets, targets, ptr = (part.numpy() for part in (*graph.plan[3:5], graph.ptr))
+    limits = int(labels.max(initial=0)) + 1, int(graph.ptr.diff().max())
+    starts, keys, counts = native.count_distances(offsets, targets, ptr, labels, *limits)
+    columns = native.Mode(True).by_columns([keys])
+    return sparse.csr_array((counts, columns, starts), (len(ptr) - 1, columns.max(initial=0) + 1))
+
+
 class ShortestPath(CountingKernel):
     """Counts of (label, label, distance) over ordered pairs (Borgwardt and Kriegel, 2005)."""
 
@@ -20,12 +29,7 @@ class ShortestPath(CountingKernel):
         self.normalize = normalize
 
     def features(self, data: Dataset) -> Any:
-        graph, labels, _ = Labelled.of(data)
-        offsets, targets, ptr = (part.numpy() for part in (*graph.plan[3:5], graph.ptr))
-        limits = int(labels.max(initial=0)) + 1, int(data.sizes().max())
-        starts, keys, counts = native.count_distances(offsets, targets, ptr, labels, *limits)
-        columns = native.Mode(True).by_columns([keys])
-        return sparse.csr_array((counts, columns, starts), (len(data), columns.max(initial=0) + 1))
+        return path_counts(Labelled.of(data))
 
 
 class Graphlet(CountingKernel):

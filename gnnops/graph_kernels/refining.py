@@ -10,15 +10,16 @@ from scipy.spatial.distance import cdist
 from gnnops import wl
 from gnnops._extras import require
 from gnnops.data import DataError, Dataset
-from gnnops.graph_kernels.base import CountingKernel, Kernel, Matrix, gram
+from gnnops.graph_kernels.base import CountingKernel, Kernel, Matrix, decayed, gram
 from gnnops.ops.aggregate import aggregate
+from gnnops.wl.labelled import Labelled
 
 
-def histograms(data: Dataset, method: str, n_iter: int) -> Any:
+def histograms(data: Dataset | Labelled, method: str, n_iter: int) -> Any:
     refinement = wl.refine(data, method, n_iter)
     levels, ptr = [], refinement.ptr.numpy()
     for colours in map(torch.Tensor.numpy, refinement.colours):
-        shape = len(data), colours.max(initial=0) + 1
+        shape = len(ptr) - 1, colours.max(initial=0) + 1
         levels.append(sparse.csr_array((np.ones(len(colours)), colours, ptr.copy()), shape))
         levels[-1].sum_duplicates()
     return sparse.hstack(levels, format="csr")
@@ -58,9 +59,7 @@ class WassersteinWL(Kernel):
         if self.features not in ("labels", "attributes"):
             raise ValueError(f"features must be 'labels' or 'attributes', not {self.features!r}")
         distances = self._of_labels if self.features == "labels" else self._of_attributes
-        matrix = torch.from_numpy(distances(data, rows, columns)).mul_(-self.gamma).exp_()
-        present = data.sizes() > 0  # a graph with no nodes is at 0 from every graph
-        return matrix.mul_(present[rows, None]).mul_(present[columns]).numpy()
+        return decayed(distances(data, rows, columns), self.gamma, data, rows, columns)
 
     def _of_labels(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
         scale = 1 / (data.sizes().clamp(min=1).numpy() * (self.n_iter + 1))

@@ -3,9 +3,10 @@
 Each gives its candidates, from which a comparison chooses.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from importlib import import_module
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +33,15 @@ Candidates = Iterator[tuple[dict[str, Any], Learner]]
 _ROUNDS = [{"n_iter": rounds} for rounds in range(1, 6)]
 _CURVE_TREES = 1000
 _PENALTIES = (1, 10, 100, 1000)
+_GAMMAS = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 def _kernels() -> Any:
     return import_module("gnnops.graph_kernels")
+
+
+def _grid(**values: Sequence[Any]) -> list[dict[str, Any]]:
+    return [dict(zip(values, one, strict=True)) for one in product(*values.values())]
 
 
 def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) -> Candidates:
@@ -45,7 +51,7 @@ def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) 
     needed = gram + workers(len(data)) * _fold_bytes(len(data))
     require_memory(needed, f"the Gram matrix of {len(data):,} graphs, with a fold's copy,")
 
-    def learn(settings: dict[str, Any], penalty: float, train: Tensor, _: bool) -> Learned:
+    def learn(settings: Any, state: Any, penalty: float, train: Tensor, _: bool) -> Learned:
         machine = fit_machine(held[0], train, data.whole.y, penalty, data.schema.target_kind)
 
         def outputs(test: Tensor) -> Tensor:
@@ -54,17 +60,43 @@ def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) 
 
         def model() -> Network:
             found = KernelMachine(data.schema, kernel=kernel, settings=settings | fixed)
-            found.keep(machine, data)
+            found.keep(machine, data, state)
             return found
 
         return Learned(outputs, model)
 
-    for settings in grid:
-        held.clear()  # before the next is made
+    for settings, before in zip(grid, [{}, *grid], strict=False):
         transformer = getattr(_kernels(), kernel)(normalize=True, **settings, **fixed)
-        held.append(transformer.fit_transform(data))
+        decays = "scale_" in transformer.learned and "gamma" in before
+        if decays and before | {"gamma": settings["gamma"]} == settings:  # the same distances
+            held[0] **= settings["gamma"] / before["gamma"]
+        else:
+            held.clear()  # before the next is made
+            held.append(transformer.fit_transform(data))
+            state = {name: getattr(transformer, name) for name in transformer.learned}
         for penalty in _PENALTIES:
-            yield settings | {"C": penalty}, partial(learn, settings, penalty)
+            yield settings | {"C": penalty}, partial(learn, settings, state, penalty)
+
+
+def _hashing(base: str, data: Dataset) -> Candidates:
+    both = data.schema.node_attributes and data.schema.node_vocabularies
+    rounds = {"n_iter": (1, 2, 4)} if base == "wl" else {}
+    return _svms(
+        "HashGraph", _grid(**rounds, labels=[False, True][: 1 + bool(both)]), data, base=base
+    )
+
+
+def _matching(data: Dataset) -> Candidates:
+    """Dense graphs have too many large subgraphs. Widths go by each attribute's deviation."""
+    dense = data.sizes("edge").sum() > 6 * data.sizes().sum()
+    widths = {}
+    for level, factors in (("node", (1, 3)), ("edge", (0.05, 0.2))):
+        if (values := data.field(f"{level}_attr")) is not None and values.numel():
+            spreads = values.double().std(0, correction=0).tolist()
+            widths[f"{level}_width"] = [
+                tuple(float(f"{factor * one:.2g}") or 1.0 for one in spreads) for factor in factors
+            ]
+    return _svms("SubgraphMatching", _grid(k=(2, 3) if dense else (3, 5), **widths), data)
 
 
 def workers(graphs: int) -> int:
@@ -142,6 +174,18 @@ MODELS: dict[str, Callable[[Dataset], Candidates]] = {
     "delta-2-lwl-kernel": partial(_svms, "WeisfeilerLehman", _ROUNDS, method="delta-2-lwl"),
     "shortest-path-kernel": partial(_svms, "ShortestPath", [{}]),
     "graphlet-kernel": partial(_svms, "Graphlet", [{"k": 3}, {"k": 4}]),
+    "retgk-kernel": partial(_svms, "ReturnProbability", _grid(gamma=_GAMMAS)),
+    "gntk-kernel": partial(
+        _svms, "NeuralTangent", _grid(blocks=(2, 4, 8), layers=(1, 3), mean=(False, True))
+    ),
+    "wl-pm-kernel": partial(_svms, "PyramidMatch", _grid(n_iter=range(5))),
+    "fgw-kernel": partial(
+        _svms, "FusedGromovWasserstein", _grid(alpha=(0.1, 0.5, 0.9), gamma=_GAMMAS)
+    ),
+    "csm-kernel": _matching,
+    "hgk-wl-kernel": partial(_hashing, "wl"),
+    "hgk-sp-kernel": partial(_hashing, "shortest-path"),
+    "mlg-kernel": partial(_svms, "MultiscaleLaplacian", _grid(levels=(1, 2, 3), gamma=(0.01, 0.1))),
     "forest": _colour_forests,
     "persistent-wl": _persistent_forests,
     "filtration-curves": partial(_curve_forests, "auto"),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gnnops._extras import require
-from gnnops.data import Batch, Dataset, Schema, join
+from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.pack import Codes, Features, pack
 from gnnops.models.fitted import Fitted
 from gnnops.models.options import require_one_of
@@ -88,7 +88,7 @@ class KernelMachine(Fitted):
         settings: its arguments.
     """
 
-    learned = ("sizes", "edge_index", *_FIELDS, "weights", "bias", "classes")
+    learned: tuple[str, ...] = ("sizes", "edge_index", *_FIELDS, "weights", "bias", "classes")
     sizes: Tensor
     edge_index: Tensor
     weights: Tensor
@@ -102,16 +102,19 @@ class KernelMachine(Fitted):
         kernel: str = "WeisfeilerLehman",
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema)
         require("sklearn", "kernels")
         kernels = import_module("gnnops.graph_kernels")
         require_one_of(kernels.__all__, kernel=kernel)
+        self.learned += getattr(getattr(kernels, kernel), "learned", ())
+        super().__init__(schema)
         self.kernel = getattr(kernels, kernel)(normalize=True, **settings or {})
         if schema.target_kind != "regression":
             self.notes = ["these probabilities are made from an SVM's margins, and not calibrated"]
 
-    def keep(self, machine: Machine, data: Dataset) -> None:
-        """`data` is what the machine's support graphs are numbered in."""
+    def keep(self, machine: Machine, data: Dataset, state: Mapping[str, Any]) -> None:
+        """The support graphs are numbered in `data`, from which the kernel learned `state`."""
+        for name, values in state.items():
+            setattr(self, name, torch.tensor(values).contiguous())
         self.adapt_to(support := data[machine.support])
         self.sizes, self.edge_index = support.sizes(), support.whole.edge_index
         for name in (name for name in _FIELDS if support.field(name) is not None):
@@ -121,9 +124,10 @@ class KernelMachine(Fitted):
     def outputs(self, batch: Batch) -> Tensor:
         kernel = torch.zeros(batch.num_graphs, len(self.sizes), dtype=torch.float64)
         if kernel.numel():
-            both = join(self._graphs(self, self.sizes), self._graphs(batch, batch.ptr.diff()))
-            fitted = len(self.sizes)
-            kernel = torch.from_numpy(self.kernel.block(both, slice(fitted, None), slice(fitted)))
+            self.kernel.graphs_ = self._graphs(self, self.sizes)
+            for name in self.kernel.learned:
+                setattr(self.kernel, name, getattr(self, name).cpu().double().numpy())
+            kernel = torch.from_numpy(self.kernel.transform(self._graphs(batch, batch.ptr.diff())))
         machine = Machine(self.sizes, self.weights, self.bias, self.classes)
         return machine.outputs(kernel.to(self.device), self.schema)
 
@@ -137,7 +141,9 @@ class KernelMachine(Fitted):
             )
             labels = None
             if codes is not None:
-                count = int(codes.max()) + 1 if len(codes) else 1
-                labels = Codes(codes, (tuple(range(count)),) * codes.size(1))
+                known = torch.tensor([list(map(len, self.schema.features(level)[1]))])
+                counts = torch.cat([known, codes + 1]).amax(0).tolist()
+                labels = Codes(codes, tuple(tuple(range(count)) for count in counts))
             levels.append(Features(attr, labels, self.schema.features(level)[2]))
-        return pack("graphs", sizes.cpu(), holder.edge_index.cpu(), levels[0], levels[1], Schema())
+        data = pack("graphs", sizes.cpu(), holder.edge_index.cpu(), levels[0], levels[1], Schema())
+        return data.with_schema(offsets=self.schema.offsets)

@@ -13,6 +13,14 @@ from gnnops.plans.template import Template
 LARGEST_ORDER = 1024
 
 
+def automorphisms(template: Template) -> Tensor:
+    """[|G|, m] int64, in lexicographic order."""
+    elements = torch.arange(len(template))[None]
+    for link in template.chain:
+        elements = elements[:, torch.tensor(list(link.values()))].flatten(0, 1)
+    return elements.unique(dim=0)
+
+
 class AutomorphismGroup(Movable):
     """The permutations of a template's nodes that keep its edges and every "label".
 
@@ -34,10 +42,7 @@ class AutomorphismGroup(Movable):
                 f"the template's automorphism group has order {template.symmetries:,}, but the "
                 f"most to convolve over is {LARGEST_ORDER:,}; labels would make it smaller"
             )
-        elements = torch.arange(len(template))[None]
-        for link in template.chain:
-            elements = elements[:, torch.tensor(list(link.values()))].flatten(0, 1)
-        self.permutations = elements.unique(dim=0)
+        self.permutations = automorphisms(template)
 
         # A symmetry is known by the images of the few nodes at which the chain branches.
         base = [v for v, link in zip(template.order, template.chain, strict=True) if len(link) > 1]
