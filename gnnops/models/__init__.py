@@ -9,6 +9,9 @@ from typing import Any
 
 from gnnops.models.autobahn import Autobahn
 from gnnops.models.base import Network, Stack
+from gnnops.models.baselines.capsules import CapsGNN
+from gnnops.models.baselines.relational import DeepLRP
+from gnnops.models.baselines.sorting import DGCNN
 from gnnops.models.counting import GSN, BallGNN, GraphSNN, SubgraphGNN
 from gnnops.models.gin import GIN
 from gnnops.models.gsn_plus import GSNPlus
@@ -71,6 +74,9 @@ register("n2", partial(BallGNN, k=2), "n2")
 register("graphsnn", GraphSNN, "graphsnn", fixed={"form": "gin"})
 for _form in ("gcn", "gat", "sage"):
     register(f"graphsnn-{_form}", GraphSNN, "graphsnn", fixed={"form": _form})
+register("dgcnn", DGCNN, "wl", fixed={"readout": "sum"}, tasks={"graph": {"dropout": 0.5}})
+register("caps-gnn", CapsGNN, "wl", fixed={"readout": "sum"})
+register("deep-lrp", DeepLRP)
 protect_built_in()
 
 
@@ -84,6 +90,7 @@ def __getattr__(name: str) -> Any:
 
 __all__ = [
     "BOUNDS",
+    "DGCNN",
     "GAT",
     "GCN",
     "GFL",
@@ -96,8 +103,10 @@ __all__ = [
     "SAGE",
     "Autobahn",
     "BallGNN",
+    "CapsGNN",
     "Cost",
     "CountingTupleGNN",
+    "DeepLRP",
     "DropGNN",
     "GSNPlus",
     "GatedGCN",

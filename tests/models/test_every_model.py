@@ -152,7 +152,8 @@ def test_exports(model, data):
 def test_every_shared_option_has_an_effect(name):
     changes = {"readout": "max", "edge_features": False, "virtual_node": True, "node_dropout": 0.5}
     data, known = gnnops.data.load(labelled_graphs()), gnnops.models.defaults(name)
-    assert "node_dropout" in known and ("readout" in known or name in ("gmt", "gfl"))
+    own_readout = name in ("gmt", "gfl", "dgcnn", "caps-gnn")
+    assert "node_dropout" in known and ("readout" in known or own_readout)
 
     def output(weights=None, **options):
         model = gnnops.models.create(name, data, **SMALL, **options)

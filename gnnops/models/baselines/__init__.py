@@ -1,0 +1,1 @@
+"""Networks that the literature compares with: DGCNN, CapsGNN and Deep LRP."""
