@@ -17,6 +17,8 @@ from gnnops.plans.graph import Graph, Plan
 
 _LEVELS = ("graph", "node", "edge", "pair")
 _FEATURES = ("node_attr", "node_label", "edge_attr", "edge_label")
+PIECE = 1 << 20
+"""The graphs, nodes and edges in one of `Dataset.pieces`, roughly."""
 Selection = slice | Sequence[int] | Tensor
 
 
@@ -62,6 +64,7 @@ class Dataset:
         non_links: for a link task, the unlinked pairs that its table lists: each one's two nodes,
             part and group.
         built: the keys of the structure that `Network.prepare` has added, by name.
+        mapped: the path of a saved set that is larger than a piece. Training never holds it whole.
     """
 
     max_cost: int | None = None
@@ -69,6 +72,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     metric: str | None = None
     non_links: Tensor | None = None
+    mapped: str | None = None
 
     def __init__(self, graph: Graph, schema: Schema, name: str = "graphs") -> None:
         """`graph` is the batch of all graphs, its edges listed graph after graph."""
@@ -166,6 +170,23 @@ class Dataset:
             vars(batch).update(step(batch))
         return batch
 
+    def pieces(self, ids: Tensor | None = None) -> Iterator[Dataset]:
+        """The graphs at these positions, by default all, in data sets that are cheap to hold."""
+        ids = torch.arange(len(self)) if ids is None else ids
+        rows = sum(starts[ids + 1] - starts[ids] for starts in self._starts[:3])
+        counts = (torch.as_tensor(rows).cumsum(0) // PIECE).unique_consecutive(return_counts=True)[
+            1
+        ]
+        return (self[own] for own in ids.split(counts.tolist() or [0]))
+
+    def sample(self, ids: Tensor | None = None) -> Dataset:
+        """The graphs at these positions, by default all. Of a mapped set, evenly spaced ones that
+        fill about one piece."""
+        if not self.mapped:
+            return self if ids is None else self[ids]
+        ids = torch.arange(len(self)) if ids is None else ids
+        return self[ids[:: 1 + int(self._starts[:3, -1].sum()) * len(ids) // (len(self) * PIECE)]]
+
     @property
     def whole(self) -> Batch:
         """All graphs as one batch that shares the stored tensors, without what steps derive."""
@@ -206,7 +227,7 @@ class Dataset:
         if ids.dim() == 0:
             return self.batch(ids[None])
         new = self._copy()
-        tensors, new._starts = self._cut(ids)
+        (tensors, new._starts), new.mapped = self._cut(ids), None
         new._columns = {n: c._replace(values=tensors[n]) for n, c in self._columns.items()}
         return new
 

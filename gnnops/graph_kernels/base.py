@@ -14,17 +14,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gnnops._library import define
 from gnnops._limits import require_memory
 from gnnops._watch import Report
 from gnnops.data import Dataset, join, load
+from gnnops.ops.gram import sparse_gram
 
 Matrix = NDArray[np.float64]
-
-_sparse_gram = define(
-    "sparse_gram(Tensor[] a, Tensor[] by_feature, int columns, bool minimum) -> Tensor",
-    lambda a, by_feature, columns, minimum: a[2].new_empty(a[0].size(0) - 1, columns),
-)
 
 
 class Kernel(TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -172,4 +167,4 @@ def gram(a: Any, b: Any, minimum: bool) -> Matrix:
         ]
         for m in (a, sparse.csc_array(b))  # converting sorts each feature's graphs
     )
-    return _sparse_gram(left, right, b.shape[0], minimum).numpy()
+    return sparse_gram(left, right, b.shape[0], minimum).numpy()

@@ -19,7 +19,7 @@ from gnnops.models.id_gnn import IDGNNFast, IDGNNFull
 from gnnops.models.marked import DropGNN, MarkedGNN
 from gnnops.models.message_passing import GAT, GCN, GMT, PNA, SAGE, GatedGCN, Transformer
 from gnnops.models.pairs import PairGNN
-from gnnops.models.recipes import fast, for_nodes
+from gnnops.models.recipes import USUAL, for_graphsnn, for_gsn, for_gsn_plus, for_links, for_nodes
 from gnnops.models.records import RECORDS, create, defaults, protect_built_in, register
 from gnnops.models.structure import Cost, Structure
 from gnnops.models.subsets import SetGNN
@@ -31,7 +31,7 @@ NAMES: tuple[str, ...]
 BOUNDS: dict[str, str]
 
 # With few labels on one graph, these do far better than the defaults for graphs.
-_FEW_LABELS = {"node": {"layers": 2, "plain": True, "node_dropout": 0.5}}
+_FEW_LABELS = {"node": for_nodes(layers=2, plain=True, node_dropout=0.5)}
 
 register("gin", GIN, "wl")
 register("gcn", GCN, "wl", tasks=_FEW_LABELS)
@@ -50,7 +50,7 @@ for _k in (2, 3):
 register("ppgn", PPGN, "2-fwl")
 for _name, (_terms, _hops, _root) in FAMILIES.items():
     _fixed = {"terms": _terms, "root": _root}
-    register(_name, partial(PairGNN, hops=_hops), _name, fixed=_fixed, tasks={"graph": fast})
+    register(_name, partial(PairGNN, hops=_hops), _name, fixed=_fixed)
 register("togl", TopologicalGCN)
 register("gfl", GFL, fixed={"readout": "sum"})
 register("2-gnn", SetGNN, "delta-2-wl", fixed={"orders": [2]})
@@ -63,21 +63,25 @@ register("m2", partial(MarkedGNN, k=2), "m2")
 register("drop-gnn", DropGNN)
 register("id-gnn-fast", IDGNNFast, "id-gnn")
 # Otherwise it would only learn to see the edge that it is asked about.
-register("id-gnn-full", IDGNNFull, "id-gnn", tasks={"link": {"disjoint": 0.3}})
-register("gsn", GSN, "2-fwl", fixed={"level": "node"})
-register("gsn-edge", GSN, "2-fwl", fixed={"level": "edge"})
-register("gsn+", GSNPlus, tasks={"graph": fast, "node": for_nodes})
+register("id-gnn-full", IDGNNFull, "id-gnn", tasks={"link": for_links(disjoint=0.3)})
+register("gsn", GSN, "2-fwl", fixed={"level": "node"}, tasks={"graph": for_gsn})
+register("gsn-edge", GSN, "2-fwl", fixed={"level": "edge"}, tasks={"graph": for_gsn})
+register("gsn+", GSNPlus, tasks={"graph": for_gsn_plus})
 register("s3", SubgraphGNN, "s3")
 register("s4", partial(SubgraphGNN, k=4), "s4")
 register("n1", BallGNN, "n1")
 register("n2", partial(BallGNN, k=2), "n2")
-register("graphsnn", GraphSNN, "graphsnn", fixed={"form": "gin"})
+_PAPER = {
+    "graph": for_graphsnn,
+    "node": for_nodes(layers=2, plain=True, joined=False, exponent=1.0, node_dropout=0.5),
+}
+register("graphsnn", GraphSNN, "graphsnn", fixed={"form": "gin"}, tasks=_PAPER)
 for _form in ("gcn", "gat", "sage"):
-    register(f"graphsnn-{_form}", GraphSNN, "graphsnn", fixed={"form": _form})
+    register(f"graphsnn-{_form}", GraphSNN, "graphsnn", fixed={"form": _form}, tasks=_PAPER)
 register("dgcnn", DGCNN, "wl", fixed={"readout": "sum"}, tasks={"graph": {"dropout": 0.5}})
-register("caps-gnn", CapsGNN, "wl", fixed={"readout": "sum"})
-register("deep-lrp", DeepLRP)
-protect_built_in()
+register("caps-gnn", CapsGNN, "wl", fixed={"readout": "sum"}, tasks={"graph": {}})
+register("deep-lrp", DeepLRP, tasks={"graph": {}})
+protect_built_in(USUAL)
 
 
 def __getattr__(name: str) -> Any:

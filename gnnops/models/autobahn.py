@@ -58,6 +58,7 @@ class Autobahn(Stack):
             star3, clique4 or "0-1 1-2 2-0 2-3". In Python, a list may hold NetworkX graphs.
         induced: take only occurrences with no further edges among their nodes.
         blocks: the number of residual blocks for each template in a layer.
+        apart: each template has its own maps to and from the nodes, as in the authors' code.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Autobahn(Stack):
         templates: str | Sequence[Any] = "path3,path4,path5,path6,cycle5,cycle6",
         induced: bool = False,
         blocks: int = 2,
+        apart: bool = True,
         virtual_node: bool = False,
         edge_features: bool = True,
         **shared: Any,
@@ -76,12 +78,14 @@ class Autobahn(Stack):
         super().__init__(schema, hidden, layers, **shared)
         require_at_least(1, blocks=blocks)
         shapes = [Shape(template) for template in as_templates(templates)]
-        finder, vectors = _Finder(shapes, induced, schema), 4 + layers * (1 + 4 * blocks)
+        finder, vectors = _Finder(shapes, induced, schema), 4 + layers * (1 + (4 - apart) * blocks)
         rows = partial(finder.rows, row_bytes=4 * hidden * vectors)
         cost = Cost(rows, vectors, "slots", "use fewer or smaller templates, or induced=True")
         self.structure = [Structure("neurons", partial(_Finder.neurons, finder), cost=cost)]
         self.bond_encoders = nn.ModuleList(self.edge_embedding(edge_features) for _ in shapes)
-        self.layers = nn.ModuleList(AutobahnLayer(shapes, hidden, blocks) for _ in range(layers))
+        self.layers = nn.ModuleList(
+            AutobahnLayer(shapes, hidden, blocks, apart) for _ in range(layers)
+        )
         self.add_virtual_node(virtual_node, layers)
 
     def embed_nodes(self, batch: Batch) -> Tensor:

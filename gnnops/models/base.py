@@ -12,6 +12,7 @@ from gnnops._limits import require_memory
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.data.formats.pyg import batch_from_pyg
+from gnnops.models.blend import Blend
 from gnnops.models.encoders import FeatureEncoder, tie_to
 from gnnops.models.encodings import Encodings
 from gnnops.models.options import given_options, require_at_least, require_one_of
@@ -38,6 +39,8 @@ class Network(nn.Module, ABC):
         cycles: nodes and edges also get their counts of the cycles of up to this many nodes, as far
             as a budget allows.
         walks: nodes also get the chances that a random walk is back after up to this many steps.
+        blend: after training, mix in a kernel model on WL colours, by a share that is chosen on
+            validation.
 
     Attributes:
         schema: its vocabulary, and how its data is read.
@@ -74,6 +77,7 @@ class Network(nn.Module, ABC):
         *,
         cycles: int = 0,
         walks: int = 0,
+        blend: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(schema, Schema):
@@ -85,6 +89,7 @@ class Network(nn.Module, ABC):
         self.register_buffer("adapted", torch.tensor(False))
         self.node_encoder = FeatureEncoder(schema, "node", hidden)
         self.encodings = Encodings(cycles, walks, hidden) if cycles or walks else None
+        self.blend = Blend(schema) if blend else None
         # Without targets, the output is a vector of `hidden` features for each graph.
         self.head = nn.Sequential(
             (OwnLinear if THREADS_SMALL_PRODUCTS else nn.Linear)(hidden, hidden),
@@ -116,13 +121,17 @@ class Network(nn.Module, ABC):
 
     def forward(self, batch: Any) -> Tensor:
         """Class scores or regression values, [B, outputs], for a gnnops or PyG batch."""
-        return self.head(self.embed(self.prepare_batch(batch)))
+        batch = self.prepare_batch(batch)
+        return self.blended(self.head(self.embed(batch)), batch)
+
+    def blended(self, outputs: Tensor, batch: Batch) -> Tensor:
+        return outputs if self.blend is None else self.blend(outputs, batch)
 
     def forward_layers(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
         """The output, and each graph's vector after each layer. The last is what the head reads."""
         batch = self.prepare_batch(batch).extended(layer_vectors=[])
         last = self.embed(batch)
-        return self.head(last), [*batch.layer_vectors, last]
+        return self.blended(self.head(last), batch), [*batch.layer_vectors, last]
 
     def own_loss(self) -> Callable[[Batch, Tensor, Tensor], Tensor] | None:
         """What `fit` minimises on graphs in place of the task's loss, unless it is given a loss: a

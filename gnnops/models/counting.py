@@ -187,6 +187,8 @@ class GraphSNN(Stack):
     Args:
         form: the kind of `GraphSNNConv`: gin, gcn, gat or sage.
         exponent: λ of the overlap weights; the paper takes 2 for graphs and 1 for nodes.
+        joined: the head reads the states after all layers, and not only those after the last.
+        plain: no normalisation, which suits two layers on one large graph with few labels.
     """
 
     def __init__(
@@ -197,16 +199,24 @@ class GraphSNN(Stack):
         *,
         form: str = "gin",
         exponent: float = 2.0,
+        joined: bool = True,
+        plain: bool = False,
         virtual_node: bool = False,
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
-        self.convs = nn.ModuleList(GraphSNNConv(hidden, form) for _ in range(layers))
+        self.plain = plain
+        self.convs = nn.ModuleList(GraphSNNConv(hidden, form, plain) for _ in range(layers))
+        if plain and form == "gcn":  # the encoder and the head are the weights of these two layers
+            self.convs[0].update = self.convs[-1].update = nn.Identity()
+        self.join = Linear(layers * hidden, hidden) if joined else None
         self.add_virtual_node(virtual_node, layers)
         self.structure = [Structure("overlap", _of_graph("overlap_weights", exponent), "edge")]
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
+        states = list[Tensor]()
         for conv in self.convs:
-            x = conv(between(x), batch.graph, batch.overlap)
-        return x
+            x = between(x.relu() if self.plain and states else x)
+            states.append(x := conv(x, batch.graph, batch.overlap))
+        return x if self.join is None else self.join(torch.cat(states, 1))

@@ -9,28 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnops._backends import native
 from gnnops.data import Batch, Dataset, Schema
+from gnnops.models.fingerprints import node_colours
 from gnnops.models.fitted import Fitted
 from gnnops.models.structure import Structure
 from gnnops.ops.scatter import pool
-from gnnops.structure.labels import label_digests
-from gnnops.wl.labelled import Labelled
-from gnnops.wl.method import Method
 
 _MOST_COLOURS = 8192
 _SURE = 1e-6  # the least probability, so that its logarithm is finite
-
-
-def _colours(batch: Batch, schema: Schema, rounds: int) -> Tensor:
-    """[N, rounds + 1]: hashes, which do not depend on the other graphs."""
-    labels = (one.cpu().contiguous().numpy() for one in label_digests(batch, schema))
-    method = Method(Labelled(batch.graph.to("cpu"), *labels), native.Mode(False))
-    found = [method.colours]
-    for _ in range(rounds):
-        method.advance()
-        found.append(method.colours)
-    return torch.from_numpy(np.stack(found, 1)).to(batch.graph.device)
 
 
 class Forest(Fitted):
@@ -52,7 +38,7 @@ class Forest(Fitted):
     def __init__(self, schema: Schema, *, rounds: int = 2, trees: int = 300) -> None:
         super().__init__(schema)
         self.trees = trees
-        colours = partial(_colours, schema=schema, rounds=rounds)
+        colours = partial(node_colours, schema=schema, rounds=rounds)
         self.structure = [Structure("colours", colours, "node")]
 
     def learn(self, data: Dataset) -> None:

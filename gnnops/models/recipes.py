@@ -1,21 +1,70 @@
-"""Training defaults that follow the data."""
+"""Training defaults that follow the data's size and metric. All were chosen on validation."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gnnops.data import Dataset
+from gnnops.structure.encodings import affordable
+
+_PASSES = 1_800_000  # the graphs that a run on a large set goes through
+_BLENDED = 10_000, 100_000  # the most graphs with which a blend pays; and with classes to rank
+_SHALLOW: dict[str, Any] = {"layers": 2, "cycles": 0, "walks": 0}
 
 
-def fast(data: Dataset, metric: str) -> dict[str, Any]:
-    """Muon, with larger batches for more graphs."""
-    graphs = len(data)
-    found: dict[str, Any] = {"optimizer": "muon", "epochs": 100}
+def for_graphs(data: Dataset, metric: str, most_epochs: int = 100) -> dict[str, Any]:
+    """Muon, with larger batches and fewer epochs for more graphs."""
+    graphs = max(len(data), 1)
+    found: dict[str, Any] = {"optimizer": "muon"}
+    found["epochs"] = min(max(_PASSES // graphs, 5), most_epochs)
     found["batch_size"] = 32 if graphs < 1000 else 64 if graphs < 8000 else 128
     return found | {"loss": "squared"} if metric == "rmse" else found
 
 
-def for_nodes(data: Dataset, metric: str) -> dict[str, Any]:
-    """Where nodes have many features, as words, a network would learn its few labels by heart."""
-    if data.schema.node_attributes < 100:
-        return {}
-    model = {"layers": 2, "cycles": 0, "walks": 0, "node_dropout": 0.5}
-    return model | {"feature_dropout": 0.5, "weight_decay": 0.005}
+def for_gsn_plus(data: Dataset, metric: str) -> dict[str, Any]:
+    blend = len(data) <= _BLENDED[bool(data.schema.classes)]
+    return for_graphs(data, metric, 100 if blend else 150) | {"blend": blend}
+
+
+def for_gsn(data: Dataset, metric: str) -> dict[str, Any]:
+    """The paper's cycles of up to 8 nodes for molecules' properties, if the budget allows them."""
+    found = for_graphs(data, metric)
+    if (
+        data.schema.target_kind == "regression"
+        and affordable(data.sample().whole.graph, 8, 0)[0] == 8
+    ):
+        found["templates"] = ",".join(f"cycle{length}" for length in range(3, 9))
+    return found
+
+
+def for_graphsnn(data: Dataset, metric: str) -> dict[str, Any]:
+    """The paper's settings for classification."""
+    if not data.schema.classes:
+        return for_graphs(data, metric)
+    return {"layers": 2, "dropout": 0.5, "lr": 0.009, "weight_decay": 0.009, "batch_size": 64}
+
+
+def for_nodes(**always: Any) -> Callable[[Dataset, str], dict[str, Any]]:
+    """Where the nodes' features are a bag of words, few layers and much regularisation."""
+
+    def recipe(data: Dataset, metric: str) -> dict[str, Any]:
+        if not _are_words(data):
+            return always
+        found = _SHALLOW | {"node_dropout": 0.5, "dropout": 0.5, "feature_dropout": 0.8}
+        decay = 0.0005 if data.reading.get("normalize") else 0.005  # as the weights must be larger
+        return found | {"weight_decay": decay, "self_training": 1.0} | always
+
+    return recipe
+
+
+def for_links(**always: Any) -> Callable[[Dataset, str], dict[str, Any]]:
+    return lambda data, metric: (_SHALLOW if _are_words(data) else {}) | always
+
+
+def _are_words(data: Dataset) -> bool:
+    """Whether there are many features, mostly 0, by which a few labels could be learned by heart."""
+    x = data.field("node_attr")
+    return x is not None and x.size(1) >= 100 and 4 * int(x.count_nonzero()) < x.numel()
+
+
+USUAL = {"graph": for_graphs, "node": for_nodes(), "link": for_links()}
+"""Those of every built-in network that names no others."""

@@ -6,7 +6,7 @@ import importlib.util
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -116,8 +116,10 @@ def register(
 BUILT_IN: set[str] = set()
 
 
-def protect_built_in() -> None:
+def protect_built_in(usual: Mapping[str, Recipe]) -> None:
+    """Also gives them the `usual` recipes, for the tasks where they have none."""
     BUILT_IN.update(RECORDS)
+    RECORDS.update({n: replace(one, tasks={**usual, **one.tasks}) for n, one in RECORDS.items()})
 
 
 def record_of(model: str | Build) -> Record:

@@ -213,13 +213,21 @@ class CountingTupleGNN(_TupleNetwork):
 
 
 class PPGN(_TupleNetwork):
-    """The provably powerful graph network (Maron et al., 2019), as strong as 2-FWL."""
+    """The provably powerful graph network (Maron et al., 2019), as strong as 2-FWL.
+
+    Args:
+        skip: each block has a skip path, and also reads the transposed pairs.
+    """
+
+    def __init__(self, schema: Schema, *arguments: Any, skip: bool = True, **shared: Any) -> None:
+        self.skip = skip
+        super().__init__(schema, *arguments, **shared)
 
     def new_layer(self) -> nn.Module:
-        return PPGNBlock(self.hidden)
+        return PPGNBlock(self.hidden, self.skip)
 
     def kept_vectors(self) -> int:
-        return 11
+        return 11 + self.skip
 
     def plans(self) -> list[str]:
-        return ["product"]
+        return ["product"] + ["transpose"] * self.skip

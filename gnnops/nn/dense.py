@@ -109,12 +109,15 @@ def normalise(norm: nn.Module, x: Tensor, residual: Tensor) -> Tensor:
     return norm(x) + residual
 
 
-def normalise_sum(norm: Any, first: tuple[Any, Tensor], second: tuple[Any, Tensor]) -> Tensor:
-    """norm(f(x) + g(y)), for the pairs (f, x) and (g, y) of a linear map and its input."""
+def normalise_sum(
+    norm: Any, first: tuple[Any, Tensor], second: tuple[Any, Tensor], residual: Tensor | None = None
+) -> Tensor:
+    """norm(f(x) + g(y)) + residual, for the pairs (f, x) and (g, y) of a map and its input."""
     (f, x), (g, y) = first, second
     if is_plain(norm, BatchNorm) and is_plain(f, Linear) and is_plain(g, Linear) and g.bias is None:
-        return norm.after(x, f.weight, f.bias, extra=y, extra_weight=g.weight)
-    return norm(f(x) + g(y))
+        return norm.after(x, f.weight, f.bias, extra=y, extra_weight=g.weight, residual=residual)
+    out = norm(f(x) + g(y))
+    return out if residual is None else out + residual
 
 
 Block = tuple[Linear | None, BatchNorm | None]

@@ -1,12 +1,16 @@
 """GraphSNN's layer (Wijesinghe and Wang, 2022)."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
-from gnnops.nn.dense import MLP, BatchNorm
+from gnnops.nn.dense import MLP, BatchNorm, Linear
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
 from gnnops.pyg.layers.attention import GATConv
+
+_WIDTHS = {"gin": [1, 1, 1], "gcn": [1, 1], "gat": [], "sage": [2, 1]}  # of the linear maps
 
 
 class GraphSNNConv(nn.Module):
@@ -16,23 +20,23 @@ class GraphSNNConv(nn.Module):
         "gin":  MLP(B H)          "sage": W [mean_u B_vu h_u ‖ B_vv h_v]
         "gcn":  B̂ H W             "gat":  attention over B̂ H W
 
-    Each ends in normalisation and ReLU.
+    Each ends in normalisation and ReLU, unless it is `plain`.
     """
 
-    def __init__(self, width: int, form: str = "gin") -> None:
+    def __init__(self, width: int, form: str = "gin", plain: bool = False) -> None:
         super().__init__()
-        if form not in ("gin", "gcn", "gat", "sage"):
+        if form not in _WIDTHS:
             raise ValueError(f"form must be 'gin', 'gcn', 'gat' or 'sage', not {form!r}")
-        self.form, self.gamma = form, nn.Parameter(torch.ones(1))
+        self.form, self.gamma = form, nn.Parameter(torch.full((1,), 0.1))
+        widths = [count * width for count in _WIDTHS[form]]
         if form == "gat":
-            self.attention, self.update = (
-                GATConv(width, width, bias=False),
-                nn.Sequential(BatchNorm(width, relu=True)),
-            )
+            self.attention = GATConv(width, width, bias=False)
+        self.update: nn.Module
+        if plain:
+            steps = (one for pair in pairwise(widths) for one in (nn.ReLU(), Linear(*pair)))
+            self.update = nn.Sequential(*list(steps)[1:])
         else:
-            self.update = MLP(
-                *{"gin": [width] * 3, "gcn": [width] * 2, "sage": [2 * width, width]}[form]
-            )
+            self.update = MLP(*widths) if widths else nn.Sequential(BatchNorm(width, relu=True))
 
     def forward(self, x: Tensor, graph: Graph, overlap: Tensor) -> Tensor:
         """`overlap` is [E], from `gnnops.structure.overlap_weights`."""

@@ -117,15 +117,21 @@ class CountingTupleConv(nn.Module):
 
 
 class PPGNBlock(nn.Module):
-    """X' = Linear[X ‖ tuple_matmul(MLP₁ X, MLP₂ X)], normalised and rectified."""
+    """X' = Linear[X ‖ tuple_matmul(MLP₁ X, MLP₂ X)], normalised and rectified.
 
-    def __init__(self, width: int) -> None:
+    With `skip`, X is added to that, and MLP₂ reads the transpose too (Puny et al., 2023).
+    """
+
+    def __init__(self, width: int, skip: bool = False) -> None:
         super().__init__()
-        self.left, self.right = MLP(width, width, width), MLP(width, width, width)
+        self.skip = skip
+        self.left, self.right = MLP(width, width, width), MLP((1 + skip) * width, width, width)
         self.from_own, self.from_product = (Linear(width, width, bias=False) for _ in range(2))
         self.from_product.weight.data *= 4  # makes up for what the two MLPs lose at the start
         self.norm = BatchNorm(width, relu=True)
 
     def forward(self, x: Tensor, space: TupleSpace) -> Tensor:
-        product = tuple_matmul(self.left(x), self.right(x), space)
-        return normalise_sum(self.norm, (self.from_own, x), (self.from_product, product))
+        right = of_parts(self.right, [x, space.transpose(x)]) if self.skip else self.right(x)
+        product = tuple_matmul(self.left(x), right, space)
+        parts = (self.from_own, x), (self.from_product, product)
+        return normalise_sum(self.norm, *parts, x if self.skip else None)

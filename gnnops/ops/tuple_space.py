@@ -18,7 +18,7 @@ from gnnops._schema import Arguments, bundle
 from gnnops.ops._dtypes import integer_labels, per_row
 from gnnops.ops._reductions import is_mean
 from gnnops.ops.aggregate import gather, reduce_over
-from gnnops.plans.graph import Graph, plan_index
+from gnnops.plans.graph import Graph, Plan, plan_index
 from gnnops.plans.simple import distinct_edges
 from gnnops.plans.tuple_list import TupleList, plan_listed
 
@@ -114,7 +114,7 @@ class TupleSpace(Movable):
 
         A hop-limited space makes a plan at its first use and keeps it. Compiled code cannot keep
         one, so name what it uses: a scope of `tuple_aggregate`, the same followed by " with self",
-        or "product".
+        "product" or "transpose".
         """
         if self.is_dense:
             return self
@@ -128,6 +128,8 @@ class TupleSpace(Movable):
             scope = op.removesuffix(" with self")
             if op == "product" and self.k == 2:
                 listed.products()
+            elif op == "transpose" and self.k > 1:
+                self._swapping(0, 1)
             elif scope in ("local", "nonlocal"):
                 listed.sums(scope == "local", op != scope)
             elif scope == "all":
@@ -239,17 +241,19 @@ class TupleSpace(Movable):
         require_rows(x, self.num_tuples, "x", "tuple")
         if first == second or not (0 <= first < self.k and 0 <= second < self.k):
             raise ValueError(f"expected two different positions below {self.k}: {first}, {second}")
-
-        def swapped() -> Tensor:
-            nodes = list(self.nodes().unbind(1))
-            nodes[first], nodes[second] = nodes[second], nodes[first]
-            return self.rows_of(*nodes)
-
         if self.is_dense:
-            return gather(x, swapped())
-        name = f"transpose{min(first, second)}{max(first, second)}"
-        return reduce_over(
-            x, self.listed().planned(name, lambda: plan_listed(swapped(), x.size(0)))
+            return gather(x, self._swapped(first, second))
+        return reduce_over(x, self._swapping(min(first, second), max(first, second)))
+
+    def _swapped(self, first: int, second: int) -> Tensor:
+        nodes = list(self.nodes().unbind(1))
+        nodes[first], nodes[second] = nodes[second], nodes[first]
+        return self.rows_of(*nodes)
+
+    def _swapping(self, first: int, second: int) -> Plan:
+        return self.listed().planned(
+            f"transpose{first}{second}",
+            lambda: plan_listed(self._swapped(first, second), self.num_tuples),
         )
 
     def lift_diagonal(self, x: Tensor, into: Tensor | None = None) -> Tensor:

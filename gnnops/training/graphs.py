@@ -47,7 +47,7 @@ def fit(
         first_to_last: this loss compares only the first layer and the last.
     """
     split, metric = checked(split, len(data)), task_of(data, options.get("metric")).metric
-    options = with_recipe(model, "graph", data, metric, options)
+    options = with_recipe(model, "graph", data, metric, options, "batch_size")
     usual = options.pop("batch_size", BATCH_SIZE)
     loop, batch_size = Loop.of("graph", options), usual if batch_size is None else batch_size
     task_of(data, loop.metric, loop.positive)
@@ -106,9 +106,21 @@ def fit(
             identify(data, split) | own | {"consistency": [consistency, references, first_to_last]}
         )
 
+    def finish() -> bool:
+        if model.blend is None:
+            return False
+        found, wanted = (one.to(model.device) for one in outputs("validation"))
+        model.blend.learn(prepared, train)
+        estimates = [
+            model.blend.estimates_of(one.whole) for one in prepared.pieces(split.validation)
+        ]
+        model.blend.choose_share(found, torch.cat(estimates), lambda out: task.loss(out, wanted))
+        return True
+
     method = model.forward_layers if layered else model.__call__
     sample = _sample(model, order.data, own_share)
-    return loop.run(model, Problem(task, method, steps, outputs, identity, sample, len(train)))
+    problem = Problem(task, method, steps, outputs, identity, sample, len(train), finish)
+    return loop.run(model, problem)
 
 
 def _sample(

@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnops.data import DataError, Dataset
 from gnnops.data.conform import for_links, with_edges
 from gnnops.models import Network
-from gnnops.training.loop import Problem, Result, Steps
+from gnnops.training.loop import Problem, Result, Steps, with_recipe
 from gnnops.training.nodes import full_batch_loop, whole_batch
 from gnnops.training.splits import Groups, Split
 from gnnops.training.store.checkpoints import identify
@@ -101,6 +101,9 @@ def fit_links(model: Network, split: LinkSplit, **options: Any) -> Result:
     An epoch is one step on the training links and on the unlinked pairs that the data lists for
     training, or else on as many as there are links, drawn anew.
     """
+    options = with_recipe(
+        model, "link", split.messages, options.get("metric") or LINKS.metric, options
+    )
     loop, listed = full_batch_loop("link", options), split.messages.non_links
     model.task = "link"
     model.adapt_to(split.messages)

@@ -20,13 +20,13 @@ from gnnops._writing import locked
 from gnnops.data import Dataset
 from gnnops.data.files import PathLike
 from gnnops.models import Network
-from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.options import keywords_of, require_at_least, require_one_of
 from gnnops.models.records import RECORDS
 from gnnops.nn.calibration import calibrating
 from gnnops.training import distributed
-from gnnops.training.optimizers import OPTIMIZERS, SCHEDULERS, Descent, completed
+from gnnops.training.optimizers import OPTIMIZERS, SCHEDULERS, Descent, completed, suited
 from gnnops.training.randomness import seeded
-from gnnops.training.store.checkpoints import Epoch, State
+from gnnops.training.store.checkpoints import Epoch, State, predates_recipes
 from gnnops.training.store.values import described, fingerprint
 from gnnops.training.tasks import Task
 
@@ -61,6 +61,7 @@ class Problem:
     identity: Callable[[], Mapping[str, Any]]  # its data and settings, for a checkpoint
     sample: Callable[[], object] | None = None  # a pass over training items, if validation is none
     items: int = 1  # in an epoch
+    finish: Callable[[], bool] | None = None  # after training; says if it changed the outputs
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Loop:
         compile: compile the training pass.
         checkpoint: a folder for the run's state. If it holds one, the run goes on from there.
         on_epoch: is called with each `Epoch`. If it returns True, training stops.
+        on_test: is called with the outputs and the targets of the test part, once it is scored.
         optimizer: adamw or muon; by default the model's. In Python also one of `torch.optim`; or a
             class or function that makes one from the parameters, and is passed `lr` and
             `weight_decay` if they are given.
@@ -105,6 +107,7 @@ class Loop:
     compile: bool = False
     checkpoint: PathLike | None = None
     on_epoch: Callable[[Epoch], Any] | None = None
+    on_test: Callable[[Tensor, Tensor], Any] | None = None
     optimizer: Any = None
     scheduler: Any = None
     schedule_steps: bool | None = None
@@ -140,6 +143,10 @@ class Loop:
     def run(self, model: Network, problem: Problem) -> Result:
         """Leaves the model in eval mode, with the weights of the best epoch on validation."""
         task, device, start = problem.task, model.device, self._start
+        if model.blend is not None:
+            if model.task != "graph":
+                raise ValueError(f"blend compares whole graphs, so does not go with {model.task}s")
+            model.blend.forget()
         model.metric, model.positive = task.metric, task.positive
         state = State(model, Descent(model, self))
 
@@ -181,10 +188,14 @@ class Loop:
         assert best is not None
         model.eval().load_state_dict(state.best)
         with self._seeded(device, 0), torch.no_grad():
-            scores = task.scores(*problem.outputs("test"), model.schema.targets)
+            changed = problem.finish is not None and problem.finish()
+            validation = task.score(*problem.outputs("validation")) if changed else best.validation
+            scores = task.scores(*(tested := problem.outputs("test")), model.schema.targets)
+        if self.on_test is not None:
+            self.on_test(*(one.cpu() for one in tested))
         seconds = time.perf_counter() - start
         return Result(
-            task.metric, best.validation, scores[task.metric], scores, best.number, seconds, history
+            task.metric, validation, scores[task.metric], scores, best.number, seconds, history
         )
 
     def _is_over(self, number: int, best: Epoch | None) -> bool:
@@ -242,12 +253,18 @@ class Loop:
 
 
 def with_recipe(
-    model: Network, task: str, data: Dataset, metric: str, options: Mapping[str, Any]
+    model: Network, task: str, data: Dataset, metric: str, options: Mapping[str, Any], *own: str
 ) -> dict[str, Any]:
-    """`options`, after the training defaults that the model is registered with."""
-    record = RECORDS.get(model.name or "")
-    recipe = record.recipe(task, data, metric) if record else {}
-    return {key: one for key, one in recipe.items() if key not in model.options} | dict(options)
+    """`options`, after the training defaults that the model is registered with.
+
+    `own` names the task's options beside those of `Loop`. A run begun in format 1 had no recipe.
+    """
+    record, folder = RECORDS.get(model.name or ""), options.get("checkpoint")
+    if record is None or (folder and distributed.from_leader(lambda: predates_recipes(folder))):
+        return dict(options)
+    recipe = suited(record.recipe(task, data, metric), options)
+    known = {*keywords_of(Loop), *own}
+    return {key: one for key, one in recipe.items() if key in known} | dict(options)
 
 
 @torch.no_grad()

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gnnops.nn.autobahn import GroupConv, PathConv
 from gnnops.training.adam import Adam
 
 MATRIX_RATE = 20 / 3
 """The matrices' rate over that of the other parameters."""
 
 _MOMENTUM, _QUINTIC, _ITERATIONS = 0.95, (3.4445, -4.7750, 2.0315), 5
+_MAPS = nn.Linear, GroupConv, PathConv
 _THINNEST = 8  # with fewer rows or columns, a matrix is an input's or an output's
 
 
@@ -28,11 +30,11 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def hidden_matrices(model: Any) -> list[Tensor]:
-    """The weights of its linear maps, other than the one that gives the outputs."""
+    """The weights of its linear maps and convolutions, other than the one that gives the outputs."""
     outputs = [one for one in model.head if isinstance(one, nn.Linear)][-1:]
-    maps = (one for one in model.modules() if isinstance(one, nn.Linear) and one not in outputs)
+    maps = (one for one in model.modules() if isinstance(one, _MAPS) and one not in outputs)
     weights = {id(one.weight): one.weight for one in maps if one.weight.is_leaf}.values()
-    return [one for one in weights if one.requires_grad and min(one.shape) >= _THINNEST]
+    return [one for one in weights if one.requires_grad and min(one.shape[-2:]) >= _THINNEST]
 
 
 class Muon:
@@ -66,11 +68,13 @@ class Muon:
             grads = [torch.zeros_like(one) if one.grad is None else one.grad for one in matrices]
             stacked = torch.stack(grads)
             momentum.lerp_(stacked, 1 - _MOMENTUM)
-            updates = orthogonalised(stacked.lerp_(momentum, _MOMENTUM))
-            scale = max(updates.size(1) / updates.size(2), 1) ** 0.5
-            for matrix, update in zip(matrices, updates.unbind(), strict=True):
+            # A filter is [taps, inputs, outputs], and a linear map [outputs, inputs].
+            flat = stacked.lerp_(momentum, _MOMENTUM).flatten(1, -2)
+            outputs, inputs = flat.shape[1:] if stacked.dim() == 3 else flat.shape[:0:-1]
+            updates = orthogonalised(flat).mul_(-rate * max(outputs / inputs, 1) ** 0.5)
+            for matrix, update in zip(matrices, updates.reshape_as(stacked).unbind(), strict=True):
                 if matrix.grad is not None:
-                    matrix.add_(update.mul_(-rate * scale).sub_(matrix, alpha=rate * decay))
+                    matrix.add_(update.sub_(matrix, alpha=rate * decay))
 
     def state_dict(self) -> dict[str, Tensor]:
         momenta = {f"momentum.{number}": one for number, (_, one) in enumerate(self._batches)}

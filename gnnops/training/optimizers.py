@@ -25,6 +25,12 @@ def completed(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
     return dict(settings) | {name: one for name, one in usual.items() if settings[name] is None}
 
 
+def suited(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`recipe` without its optimiser, if a scheduler of PyTorch's is given, which needs theirs."""
+    theirs = not isinstance(given.get("scheduler"), str | None)
+    return {key: one for key, one in recipe.items() if not (theirs and key == "optimizer")}
+
+
 class Descent:
     """`settings` is the `Loop`, which explains them."""
 

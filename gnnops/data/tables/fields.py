@@ -1,9 +1,9 @@
 """From columns with roles to features, targets, parts and groups."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +37,43 @@ def read_features(
         encode([column.take(rows) for column in labels]),
         (*roles["attribute"], *roles["category"]),
     )
+
+
+class Conditions(NamedTuple):
+    """The numbers of a whole graph that the user has called attributes, such as a temperature."""
+
+    where: str
+    names: list[str]
+    columns: list[Any]
+
+    @staticmethod
+    def of(table: Table, roles: Roles, passed_over: Collection[str] = ()) -> "Conditions":
+        """From a table with a row for each graph. It reports the bad cells."""
+        names, labels = (
+            [
+                name
+                for name in roles[role]
+                if name not in roles["y"] and key_of(name) not in passed_over
+            ]
+            for role in ("attribute", "category")
+        )
+        if labels:
+            advice = "give each of its values a column of 0 and 1, with the role attribute"
+            raise DataError(f"{table.where}: {labels[0]} is no number, as inputs must be; {advice}")
+        return Conditions(table.where, names, list(map(table.attribute, names)))
+
+    def added(self, nodes: Features, rows: Any) -> Features:
+        """With these as each node's first attributes. `rows` has the row of each node's graph."""
+        if not self.names:
+            return nodes
+        if (rows < 0).any():
+            raise DataError(f"{self.where}: it must list every graph, with its {self.names[0]}")
+        own = [] if nodes.attributes is None else [nodes.attributes]
+        values = np.column_stack([*(column[rows] for column in self.columns), *own])
+        return Features(values, nodes.labels, (*self.names, *nodes.columns))
+
+
+NO_CONDITIONS = Conditions("", [], [])
 
 
 def read_targets(table: Table, roles: Roles, request: Request) -> Targets | None:

@@ -28,8 +28,11 @@ def read_graph_set(name: str, tables: Mapping[str, Table], request: Request) -> 
         raise DataError(f"{nodes.where}: no column is named graph; {advice}")
     members = nodes.ids(own["graph"][0])
     names, targets, marks, notes = members.drop_null().unique(), None, {}, list[str]()
+    conditions = fields.NO_CONDITIONS
     if graphs is not None:
         roles = assign(graphs, "graphs", request)
+        elsewhere = set(map(key_of, [*nodes.columns, *edges.columns]))  # then the role is theirs
+        conditions = fields.Conditions.of(graphs, roles, elsewhere)
         listed = fields.distinct_ids(graphs, roles["graph"][0], "graph")
         if request.like is None:
             unlisted = locate(members, listed) < 0
@@ -60,7 +63,7 @@ def read_graph_set(name: str, tables: Mapping[str, Table], request: Request) -> 
             for one, column in table.columns.items()
             if key_of(one) in suspects and column.take(first[owner]).equals(column)
         }
-        roles = assign(table, f"{level}s", request, copies)
+        roles = assign(table, f"{level}s", request, copies, given=conditions.names)
         for role in ("split", "group"):
             if role in marks or level == "edge" or not copies & set(map(key_of, roles[role])):
                 roles["unused"] += roles.pop(role, [])
@@ -83,7 +86,8 @@ def read_graph_set(name: str, tables: Mapping[str, Table], request: Request) -> 
     number = np.empty(len(nodes), np.int64)
     number[node_rows] = np.arange(len(node_rows))
     index, order = fields.directed_edges(number[ends[:, edge_rows]], len(node_rows), request, notes)
-    found = features[0](node_rows), features[1](edge_rows[order])
+    own_features = conditions.added(features[0](node_rows), in_graphs[kept].repeat(sizes))
+    found = own_features, features[1](edge_rows[order])
     data = pack(PurePosixPath(name).name.split(".")[0], sizes, index, *found, request.like)
     data = with_targets(data, targets and targets.take(in_graphs[kept]), request)
     for values, rows in marked:

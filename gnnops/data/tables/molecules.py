@@ -36,6 +36,7 @@ def read_molecules(table: Table, request: Request) -> Dataset:
         fields.read_targets(table, roles, request),
         fields.read_marks(table, roles, request),
     )
+    conditions = fields.Conditions.of(table, roles)
     notes = request.settle(table.where, table.problems, len(table), "rows")
     if odd := table.lines[before[found.unusual]].tolist():
         cause = f"{len(odd):,} molecules have unusual valences, and were read as written"
@@ -50,7 +51,11 @@ def read_molecules(table: Table, request: Request) -> Dataset:
         Features(None, encode([c.take(rows) for c in columns]), tuple(c.name for c in columns))
         for columns, rows in ((found.atoms, atoms), (found.bonds, bonds[order]))
     )
-    data = pack(PurePosixPath(table.where).name.split(".")[0], sizes, index, nodes, edges, None)
+    name, nodes = (
+        PurePosixPath(table.where).name,
+        conditions.added(nodes, parsed[kept].repeat(sizes)),
+    )
+    data = pack(name.split(".")[0], sizes, index, nodes, edges, request.like)
     data = with_targets(data, targets and targets.take(parsed[kept]), request)
     data = fields.with_marks(data, marks, parsed[kept], "graph").with_notes(*notes)
     if smiles is None:

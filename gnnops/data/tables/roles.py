@@ -84,16 +84,22 @@ def structural(table: Table, kind: str, request: Request, nodes: Any = None) -> 
 
 
 def assign(
-    table: Table, kind: str, request: Request, taken: Collection[str] = (), nodes: Any = None
+    table: Table,
+    kind: str,
+    request: Request,
+    taken: Collection[str] = (),
+    nodes: Any = None,
+    given: Collection[str] = (),
 ) -> Roles:
-    """The role of every column. `taken` are the keys of those that are to be no features."""
+    """The role of every column. `taken` are the keys of those that are to be no features, and
+    `given` are the names of a model's features that another table supplies."""
     roles = structural(table, kind, request, nodes)
     if kind in ("molecules", "graphs", "labels", "nodes of one graph"):
         wanted = named_columns(table.where, _free(table, roles) + roles["category"], request)
         roles["y"] = _evident(table, _free(table, roles), kind) if wanted is None else wanted
     free = [name for name in _free(table, roles) if key_of(name) not in taken]
     if kind not in ("molecules", "graphs", "labels"):
-        _features(table, roles, free, kind, request)
+        _features(table, roles, free, kind, request, given)
     if kind == "edge list" and not roles["link"]:  # it stays a feature for a node task
         flags = (as_numbers(table.values(name)) for name in free if key_of(name) in _LINK)
         roles["link"] = [one.name for one in flags if one.present() and one.is_binary()][:1]
@@ -208,7 +214,9 @@ def _determines(cause: Column, effect: Column) -> bool:
     return len(np.unique(pairs)) == len(np.unique(cause.codes[known]))
 
 
-def _features(table: Table, roles: Roles, free: list[str], kind: str, request: Request) -> None:
+def _features(
+    table: Table, roles: Roles, free: list[str], kind: str, request: Request, given: Collection[str]
+) -> None:
     level = "node" if NEEDS[kind] == ("node",) else "edge"
     like, names = request.like, {key_of(name): name for name in table.columns}
     if (
@@ -218,6 +226,7 @@ def _features(table: Table, roles: Roles, free: list[str], kind: str, request: R
     ):
         return
     if like is not None and (known := like.columns(level)):
+        known = tuple(n for n in known[0] if key_of(n) not in map(key_of, given)), known[1]
         if lacking := [name for name in known[0] + known[1] if key_of(name) not in names]:
             cause = f"the model needs the column {lacking[0]}, but there are {table.listed()}"
             raise DataError(f"{table.where}: {cause}")

@@ -16,7 +16,7 @@ from gnnops.training.distributed import from_leader, is_leader, processes
 from gnnops.training.experiments.entries import lacks, parse_entries
 from gnnops.training.experiments.protocol import Protocol
 from gnnops.training.experiments.report import Comparison, Summary
-from gnnops.training.experiments.slots import rules_of
+from gnnops.training.experiments.slots import earlier_settings, rules_of
 from gnnops.training.experiments.study import Study
 from gnnops.training.predictions import FAULTS
 from gnnops.training.splits import Split
@@ -71,7 +71,11 @@ def compare(
         )
         shares = {"validation": validation, "test": test}
         protocol = Protocol(data, task, split, folds, shares, seeds, metric, positive, rules)
-        entries = parse_entries(names, task, shared, data, protocol.task.metric)
+
+        def inherited(label: str) -> dict[str, Any] | None:
+            return from_leader(lambda: earlier_settings(root, label)) if root else None
+
+        entries = parse_entries(names, task, shared, data, protocol.task.metric, inherited)
         correlated = "consistency" in shared or any(e.settings.get("consistency") for e in entries)
         studies = [Study(one, protocol, device, root, progress, correlated) for one in entries]
         for study in studies:

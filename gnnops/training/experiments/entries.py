@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gnnops.data import Dataset
@@ -13,19 +13,23 @@ from gnnops.training.graphs import BATCH_SIZE, fit
 from gnnops.training.links import link_split
 from gnnops.training.loop import Loop
 from gnnops.training.nodes import FULL_BATCH, fit_nodes
-from gnnops.training.optimizers import completed
+from gnnops.training.optimizers import completed, suited
 
 # Within a list of templates, a comma goes on to the next: "gsn:templates=cycle5,cycle6".
 _LABEL_END = re.compile(r",(?!\s*(?:(?:path|cycle|star|clique)\d|\d+-\d+(?:[\s,:]|$)))", re.I)
-LOOP = keywords_of(Loop, "seed", "metric", "positive", "checkpoint", "on_epoch", "progress")
+LOOP = keywords_of(
+    Loop, "seed", "metric", "positive", "checkpoint", "on_epoch", "on_test", "progress"
+)
 _ONE_BATCH = LOOP | {name: LOOP[name]._replace(default=one) for name, one in FULL_BATCH.items()}
-_FIT = keywords_of(fit)
+_FIT, _NODES = keywords_of(fit), keywords_of(fit_nodes)
 SETTINGS = {
     "graph": LOOP | _FIT | {"batch_size": _FIT["batch_size"]._replace(default=BATCH_SIZE)},
-    "node": _ONE_BATCH | keywords_of(fit_nodes),
+    "node": _ONE_BATCH | {name: one._replace(default=0.0) for name, one in _NODES.items()},
     "link": _ONE_BATCH | keywords_of(link_split, "seed", "validation", "test", "given"),
 }
 """For each task, how a network can be trained."""
+Inherited = Callable[[str], Mapping[str, Any] | None]
+"""For a label, what stands in place of its model's recipe."""
 
 
 class Entry(NamedTuple):
@@ -58,7 +62,12 @@ def split_label(label: str) -> tuple[str, list[str]]:
 
 
 def parse_entries(
-    models: Any, task: str, shared: Mapping[str, Any], data: Dataset, metric: str
+    models: Any,
+    task: str,
+    shared: Mapping[str, Any],
+    data: Dataset,
+    metric: str,
+    inherited: Inherited = lambda _: None,
 ) -> list[Entry]:
     """From what `compare` takes. Each entry has what it knows of the `shared` options."""
     if task not in SETTINGS:
@@ -69,7 +78,7 @@ def parse_entries(
     labelled = given.items() if isinstance(given, Mapping) else ((None, one) for one in given)
     found: dict[str, Entry] = {}
     for label, model in labelled:
-        entry = _parse(label, model, task, shared, data, metric)
+        entry = _parse(label, model, task, shared, data, metric, inherited)
         if found.setdefault(entry.label, entry) is not entry and not isinstance(model, str):
             raise ValueError(
                 f"two models are called {entry.label}; give a dict, with a name for each"
@@ -93,7 +102,13 @@ def lacks(entry: Entry, keys: Iterable[str]) -> list[str]:
 
 
 def _parse(
-    label: str | None, model: Any, task: str, shared: Mapping[str, Any], data: Dataset, metric: str
+    label: str | None,
+    model: Any,
+    task: str,
+    shared: Mapping[str, Any],
+    data: Dataset,
+    metric: str,
+    inherited: Inherited,
 ) -> Entry:
     name, parts = split_label(model.strip()) if isinstance(model, str) else (model, [])
     if isinstance(name, str) and name in MODELS and name not in RECORDS:
@@ -107,13 +122,14 @@ def _parse(
             f"{record.name}: {min(clash)} is an option of training; rename the model's"
         )
     known = options | settings
-    chosen = record.recipe(task, data, metric) | canonical(shared, known)
+    short = record.name if record.name in RECORDS else record.name.replace(":", ".").split(".")[-1]
+    label = label or ":".join([short, *(map(str.lower, parts) if record.is_built_in else parts)])
+    chosen = canonical(shared, known)
     chosen |= canonical(dict(_parse_option(model, part, known) for part in parts), known)
     if task != "graph" and "readout" in chosen:
         raise ValueError(f"readout pools a graph's nodes, so does not go with a {task} task")
-    values = {key: chosen.get(key, option.default) for key, option in known.items()}
-    short = record.name if record.name in RECORDS else record.name.replace(":", ".").split(".")[-1]
-    label = label or ":".join([short, *(map(str.lower, parts) if record.is_built_in else parts)])
+    usual = inherited(label) or suited(record.recipe(task, data, metric), chosen)
+    values = {key: chosen.get(key, usual.get(key, option.default)) for key, option in known.items()}
     at_default = frozenset(key for key, option in known.items() if values[key] == option.default)
     values = completed(values, task)
     options, settings = ({key: values[key] for key in own} for own in (options, settings))

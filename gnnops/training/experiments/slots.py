@@ -1,6 +1,7 @@
 """The place of one run in a comparison's folder."""
 
 import dataclasses
+import re
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,6 +21,19 @@ def rules_of(root: Path) -> int:
     """1 if the folder's runs were begun in format 1."""
     begun = (record for path in root.glob(f"*/run-1/{_FILE}") if (record := _begun(path)))
     return next((record["identity"].get("rules", 2) for record in begun), 2)
+
+
+def folder_of(root: Path, label: str, number: int) -> Path:
+    return root / re.sub(r"^\.|[^\w+=.-]", "_", label) / f"run-{number}"
+
+
+def earlier_settings(root: Path, label: str) -> dict[str, Any] | None:
+    """Those of a built-in model in a folder of format 1, which keeps the defaults it began with."""
+    path = folder_of(root, label, 1) / _FILE
+    stored = record["identity"] if path.exists() and (record := _begun(path)) else {}
+    if stored.get("rules") != 1 or "code" in stored:
+        return None
+    return {key: one for key, one in stored.items() if isinstance(one, int | float | str)}
 
 
 def _begun(path: Path) -> dict[str, Any] | None:

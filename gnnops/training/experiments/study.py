@@ -1,7 +1,6 @@
 """The runs of one model in a comparison."""
 
 import dataclasses
-import re
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -20,7 +19,7 @@ from gnnops.training.experiments import classical
 from gnnops.training.experiments.entries import LOOP, Entry
 from gnnops.training.experiments.protocol import Protocol
 from gnnops.training.experiments.report import Run
-from gnnops.training.experiments.slots import Slot
+from gnnops.training.experiments.slots import Slot, folder_of
 from gnnops.training.graphs import check_consistency, embed_layers, fit
 from gnnops.training.links import fit_links
 from gnnops.training.loop import Loop
@@ -105,9 +104,7 @@ class Study:
             for number, split in enumerate(splits, len(found) * len(splits) + 1):
                 folder, identity = None, shared | {"seed": (own := protocol.seeds[0] + number - 1)}
                 if self.root is not None:
-                    folder = (
-                        self.root / re.sub(r"^\.|[^\w+=.-]", "_", entry.label) / f"run-{number}"
-                    )
+                    folder = folder_of(self.root, entry.label, number)
                     identity |= {"data": protocol.digest, "splits": fingerprint(split[-3:])}
                 count = len(splits) * len(protocol.seeds)
                 slots.append(Slot(number, count, split, own, folder, identity, entry.at_default))

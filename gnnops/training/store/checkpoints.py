@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gnnops.data import Dataset
+from gnnops.data.files import PathLike
 from gnnops.training.distributed import from_leader, is_leader
 from gnnops.training.optimizers import Descent
 from gnnops.training.store import files
@@ -77,6 +79,13 @@ class State:
         self.history = [Epoch(*row) for row in record["history"]]
         self.calibrates = record.get("calibrates", False)
         return record["seconds"]
+
+
+def predates_recipes(folder: PathLike) -> bool:
+    """Whether the run there was begun in format 1. `State.restore` reports a damaged one."""
+    with suppress(OSError, ValueError):
+        return not files.read(Path(folder) / FILE, "checkpoint").get("calibrates")
+    return False
 
 
 def data_digest(data: Dataset) -> str:

@@ -14,6 +14,12 @@ from gnnops._writing import write_file
 
 VERSION = 2
 _TENSOR_FILE = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
+# The options under which a model has the form that it had in format 1.
+_EARLIER_FORMS = {
+    "autobahn": {"apart": False},
+    "ppgn": {"skip": False},
+    "graphsnn": {"joined": False},
+}
 _KEYS = {
     "model": ("weights", "model", "task", "metric", "options", "schema"),
     "checkpoint": ("weights", "identity", "seconds", "scaler", "history"),
@@ -75,6 +81,8 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     if "patterns" in options:
         options["templates"] = options.pop("patterns")
     options |= {key: None for key in ("runs", "probability") if options.get(key) == 0}
+    name = str(options.get("model") or record["model"])
+    options |= _EARLIER_FORMS.get(name.split("-")[0], {})
     if "conv" in options and options.get("edge_features"):
         options["edge_features"] = None
     if record["format"] == "gnnops run":
