@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
@@ -178,6 +178,10 @@ class Dataset:
             1
         ]
         return (self[own] for own in ids.split(counts.tolist() or [0]))
+
+    def manageable(self) -> Iterable[Dataset]:
+        """The data set itself or, if it is mapped, its pieces."""
+        return self.pieces() if self.mapped else [self]
 
     def sample(self, ids: Tensor | None = None) -> Dataset:
         """The graphs at these positions, by default all. Of a mapped set, evenly spaced ones that

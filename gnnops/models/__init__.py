@@ -19,7 +19,15 @@ from gnnops.models.id_gnn import IDGNNFast, IDGNNFull
 from gnnops.models.marked import DropGNN, MarkedGNN
 from gnnops.models.message_passing import GAT, GCN, GMT, PNA, SAGE, GatedGCN, Transformer
 from gnnops.models.pairs import PairGNN
-from gnnops.models.recipes import USUAL, for_graphsnn, for_gsn, for_gsn_plus, for_links, for_nodes
+from gnnops.models.recipes import (
+    USUAL,
+    for_graphsnn,
+    for_gsn,
+    for_gsn_plus,
+    for_links,
+    for_nodes,
+    with_muon,
+)
 from gnnops.models.records import RECORDS, create, defaults, protect_built_in, register
 from gnnops.models.structure import Cost, Structure
 from gnnops.models.subsets import SetGNN
@@ -50,7 +58,7 @@ for _k in (2, 3):
 register("ppgn", PPGN, "2-fwl")
 for _name, (_terms, _hops, _root) in FAMILIES.items():
     _fixed = {"terms": _terms, "root": _root}
-    register(_name, partial(PairGNN, hops=_hops), _name, fixed=_fixed)
+    register(_name, partial(PairGNN, hops=_hops), _name, fixed=_fixed, tasks={"graph": with_muon})
 register("togl", TopologicalGCN)
 register("gfl", GFL, fixed={"readout": "sum"})
 register("2-gnn", SetGNN, "delta-2-wl", fixed={"orders": [2]})

@@ -13,15 +13,14 @@ from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.data.formats.pyg import batch_from_pyg
 from gnnops.models.blend import Blend
-from gnnops.models.encoders import FeatureEncoder, tie_to
+from gnnops.models.encoders import FeatureEncoder, adapt_encoders
 from gnnops.models.encodings import Encodings
+from gnnops.models.head import Skipping, new_head
 from gnnops.models.options import given_options, require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, Encoder
-from gnnops.nn.dense import OwnLinear
 from gnnops.nn.rescale import Rescale
 from gnnops.ops.aggregate import edge_dot
-from gnnops.ops.linear import THREADS_SMALL_PRODUCTS
 from gnnops.ops.scatter import pool, unpool
 from gnnops.plans.graph import Graph
 
@@ -39,6 +38,8 @@ class Network(nn.Module, ABC):
         cycles: nodes and edges also get their counts of the cycles of up to this many nodes, as far
             as a budget allows.
         walks: nodes also get the chances that a random walk is back after up to this many steps.
+        head_skip: the head divides a sum of nodes by the mean graph size, and has a linear path
+            beside its MLP. That suits regression.
         blend: after training, mix in a kernel model on WL colours, by a share that is chosen on
             validation.
 
@@ -77,6 +78,7 @@ class Network(nn.Module, ABC):
         *,
         cycles: int = 0,
         walks: int = 0,
+        head_skip: bool = False,
         blend: bool = False,
     ) -> None:
         super().__init__()
@@ -90,16 +92,7 @@ class Network(nn.Module, ABC):
         self.node_encoder = FeatureEncoder(schema, "node", hidden)
         self.encodings = Encodings(cycles, walks, hidden) if cycles or walks else None
         self.blend = Blend(schema) if blend else None
-        # Without targets, the output is a vector of `hidden` features for each graph.
-        self.head = nn.Sequential(
-            (OwnLinear if THREADS_SMALL_PRODUCTS else nn.Linear)(hidden, hidden),
-            nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.Linear(hidden, schema.outputs or hidden),
-        )
-        if schema.outputs and schema.target_kind == "regression":
-            self.head.append(Rescale(schema.outputs))
-        tie_to(self.head, list(schema.classes or ()), schema.offsets.get("y"))
+        self.head = new_head(schema, hidden, dropout, head_skip)
 
     def add_module(self, name: str, module: nn.Module | None) -> None:
         """Refuses `convert_sync_batchnorm` where that has dropped a fused ReLU."""
@@ -230,24 +223,33 @@ class Network(nn.Module, ABC):
                 batch = part.extend(batch)
         return batch
 
-    def adapt_to(self, data: Dataset) -> None:
-        """Sets itself up for its first training graphs; later calls do nothing.
+    def adapt_to(self, data: Dataset, train: Tensor | None = None) -> None:
+        """Sets itself up for its first training graphs: all of `data`, or those at the positions
+        `train`. Later calls do nothing.
 
         Attributes and regression targets get their units, and the labels that these graphs lack,
         whose vectors would stay random, count for nothing.
         """
         if self.adapted:
             return
-        data = recoded(data, self.schema)
-        self.meet(data.whole)
+        sample = recoded(data.sample(train), self.schema)
+        self.introduce(sample.whole)
         if self.encodings is not None:
-            self.afford(data.whole)
-            self.encodings.adapt_to(data[:: 1 + len(data) // 2000].whole)
-        for encoder in self._encoders("node") + self._encoders("edge"):
-            encoder.adapt_to(data)
-        if isinstance(self.head[-1], Rescale) and data.y is not None:
-            self.head[-1].imitate(data.y)
+            self.encodings.adapt_to(sample[:: 1 + len(sample) // 2000].whole)
+        pieces = (
+            (recoded(one, self.schema) for one in data.pieces(train)) if data.mapped else [sample]
+        )
+        adapt_encoders(self._encoders("node") + self._encoders("edge"), sample, pieces)
+        if isinstance(self.head[-1], Rescale) and sample.y is not None:
+            self.head[-1].imitate(sample.y)
         self.adapted.fill_(True)
+
+    def introduce(self, graphs: Batch) -> None:
+        """`meet`, and the same for what all models share."""
+        self.meet(graphs)
+        self.afford(graphs)
+        if isinstance(self.head[0], Skipping) and self.readout in ("sum", "add"):
+            self.head[0].size.fill_(max(graphs.num_nodes / max(graphs.num_graphs, 1), 1))
 
     def meet(self, graphs: Batch) -> None:
         """Takes from `graphs` what the model's form depends on, such as their mean size.
@@ -294,7 +296,7 @@ class Network(nn.Module, ABC):
         require_memory(rows * self._row_bytes(cost), what, self.device, cost.advice)
 
     def _with_costs(self, data: Dataset, cost: Cost) -> Dataset:
-        rows = cost.rows(data.whole).double()
+        rows = torch.cat([cost.rows(one.whole) for one in data.manageable()]).double()
         if len(data):
             worst = int(rows.argmax())
             what = f"graph {worst}, with {data.sizes()[worst]} nodes and"

@@ -1,7 +1,7 @@
 """The encoders of a data set's own features, and what ties weights to their vocabulary."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -37,12 +37,27 @@ class FeatureEncoder(Encoder):
     def label_rows(self) -> Sequence[Tensor]:
         return self.weight.detach().split([self.attributes, *self.labels])[1:]
 
-    def adapt_to(self, data: Dataset) -> None:
-        if (attr := data.field(f"{self.level}_attr")) is not None and self.attributes:
-            self.units.standardise(attr[:, : self.attributes])
-        if (codes := data.field(f"{self.level}_label")) is not None:
-            for rows, column in zip(self.label_rows(), codes.T, strict=False):
-                rows[column.bincount(minlength=len(rows))[: len(rows)] == 0] = 0
+
+def adapt_encoders(
+    encoders: Sequence[FeatureEncoder], sample: Dataset, pieces: Iterable[Dataset]
+) -> None:
+    """Takes the attributes' units from `sample`, and zeroes the labels that all `pieces` lack."""
+    unseen = [[torch.ones(count, dtype=torch.bool) for count in one.labels] for one in encoders]
+    for piece, (encoder, masks) in (
+        (p, one) for p in pieces for one in zip(encoders, unseen, strict=True)
+    ):
+        codes = piece.field(f"{encoder.level}_label")
+        for number, mask in enumerate(masks):
+            mask &= (
+                False
+                if codes is None
+                else codes[:, number].bincount(minlength=len(mask))[: len(mask)] == 0
+            )
+    for encoder, masks in zip(encoders, unseen, strict=True):
+        if (attr := sample.field(f"{encoder.level}_attr")) is not None and encoder.attributes:
+            encoder.units.standardise(attr[:, : encoder.attributes])
+        for rows, mask in zip(encoder.label_rows(), masks, strict=True):
+            rows[mask] = 0
 
 
 def tie_to(module: nn.Module, *meanings: Any) -> None:

@@ -103,12 +103,7 @@ class Fingerprints(Learned):
         sizes = offsets.diff(prepend=offsets.new_zeros(1))
         fits = (len(offsets), int(offsets[-1])) == (len(self.colours) + 1, len(graphs))
         if fits and sizes.min() >= 0 and not offsets[0] and ((graphs >= 0) & (graphs < size)).all():
-            if (
-                (sizes.repeat_interleave(output_size=len(graphs)) * size + graphs)
-                .diff()
-                .gt(0)
-                .all()
-            ):
+            if (torch.repeat_interleave(sizes) * size + graphs).diff().gt(0).all():
                 return
         raise RuntimeError("the colour counts are damaged")
 

@@ -15,7 +15,11 @@ from gnnops.nn.gin_blocks import convolve, convolve_all
 
 
 class GINLayers(Stack):
-    """GIN layers, or GINE layers where the edges have features."""
+    """GIN layers, or GINE layers where the edges have features.
+
+    Args:
+        residual: each layer's result is added to its input.
+    """
 
     def __init__(
         self,
@@ -23,11 +27,13 @@ class GINLayers(Stack):
         hidden: int = 64,
         layers: int = 5,
         *,
+        residual: bool = False,
         virtual_node: bool = False,
         edge_features: bool = True,
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
+        self.residual = residual
         self.add_inputs()
         self.edge_encoder = self.new_edge_encoder(edge_features)
         self.convs = nn.ModuleList(
@@ -43,12 +49,13 @@ class GINLayers(Stack):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, edges = self.encode_nodes(batch), self.encode_edges(batch)
-        direct = not edges and self.nothing_between(batch)
+        direct = not (edges or self.residual) and self.nothing_between(batch)
         if direct and (out := convolve_all(self.convs, x, batch.graph)) is not None:
             return out
         between = self.between_layers(batch)
         for conv in self.convs:
-            x = convolve(conv, between(x), batch.graph, *edges)
+            update = convolve(conv, x := between(x), batch.graph, *edges)
+            x = x + update if self.residual else update
         return x
 
 

@@ -7,20 +7,13 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
-from gnnops.nn import MLP, Linear
+from gnnops.nn import MLP
 from gnnops.nn.dense import of_parts
 from gnnops.ops.aggregate import aggregate
 
 
-class _Skipping(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
-
-
 class GSNPlus(Stack):
     """x ← x + MLP(ε x + Σ ReLU(x_u + e_uv)), and a head with a linear path beside its MLP."""
-
-    mean_size: Tensor
 
     def __init__(
         self,
@@ -30,27 +23,18 @@ class GSNPlus(Stack):
         *,
         cycles: int = 8,
         walks: int = 16,
+        head_skip: bool = True,
         virtual_node: bool = False,
         edge_features: bool = True,
         **shared: Any,
     ) -> None:
-        super().__init__(schema, hidden, layers, cycles=cycles, walks=walks, **shared)
+        super().__init__(
+            schema, hidden, layers, cycles=cycles, walks=walks, head_skip=head_skip, **shared
+        )
         self.edge_encoder = self.new_edge_encoder(edge_features)
         self.eps = nn.Parameter(torch.ones(layers, 1))
         self.mlps: Any = nn.ModuleList(MLP(hidden, hidden, hidden) for _ in range(layers))
         self.add_virtual_node(virtual_node, layers)
-        self.head[0] = _Skipping(
-            Linear(hidden, hidden), nn.SiLU(), Linear(hidden, hidden), nn.SiLU()
-        )
-        self.head[1] = nn.Identity()
-        self.register_buffer("mean_size", torch.tensor(1.0))
-
-    def meet(self, graphs: Batch) -> None:
-        if self.readout in ("sum", "add"):
-            self.mean_size.fill_(max(graphs.num_nodes / max(graphs.num_graphs, 1), 1))
-
-    def embed(self, batch: Batch) -> Tensor:
-        return super().embed(batch) / self.mean_size
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)

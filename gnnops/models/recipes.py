@@ -11,28 +11,34 @@ _BLENDED = 10_000, 100_000  # the most graphs with which a blend pays; and with 
 _SHALLOW: dict[str, Any] = {"layers": 2, "cycles": 0, "walks": 0}
 
 
-def for_graphs(data: Dataset, metric: str, most_epochs: int = 100) -> dict[str, Any]:
-    """Muon, with larger batches and fewer epochs for more graphs."""
+def with_muon(data: Dataset, metric: str, most_epochs: int = 100) -> dict[str, Any]:
+    """Larger batches and fewer epochs for more graphs."""
     graphs = max(len(data), 1)
     found: dict[str, Any] = {"optimizer": "muon"}
     found["epochs"] = min(max(_PASSES // graphs, 5), most_epochs)
     found["batch_size"] = 32 if graphs < 1000 else 64 if graphs < 8000 else 128
+    found |= {"head_skip": True} if data.schema.target_kind == "regression" else {}
     return found | {"loss": "squared"} if metric == "rmse" else found
+
+
+def for_graphs(data: Dataset, metric: str) -> dict[str, Any]:
+    """Muon gains much in regression. In classification it ties with AdamW, whose step costs less."""
+    found = with_muon(data, metric)
+    return found if data.schema.target_kind == "regression" else {"epochs": found["epochs"]}
 
 
 def for_gsn_plus(data: Dataset, metric: str) -> dict[str, Any]:
     blend = len(data) <= _BLENDED[bool(data.schema.classes)]
-    return for_graphs(data, metric, 100 if blend else 150) | {"blend": blend}
+    return with_muon(data, metric, 100 if blend else 150) | {"blend": blend}
 
 
 def for_gsn(data: Dataset, metric: str) -> dict[str, Any]:
-    """The paper's cycles of up to 8 nodes for molecules' properties, if the budget allows them."""
+    """In regression, the paper's cycles of up to 8 nodes, if the budget allows them."""
     found = for_graphs(data, metric)
-    if (
-        data.schema.target_kind == "regression"
-        and affordable(data.sample().whole.graph, 8, 0)[0] == 8
-    ):
-        found["templates"] = ",".join(f"cycle{length}" for length in range(3, 9))
+    if data.schema.target_kind == "regression":
+        found["residual"] = True
+        if affordable(data.sample().whole.graph, 8, 0)[0] == 8:
+            found["templates"] = ",".join(f"cycle{length}" for length in range(3, 9))
     return found
 
 

@@ -79,8 +79,7 @@ class Record:
             raise TypeError(f"{self.name} gave a {type(model).__name__}, not a models.Network")
         model.name, model.options, model.chosen = self.name, defaults | options, chosen
         if isinstance(data, Dataset):
-            model.meet(data.whole)
-            model.afford(data.whole)
+            model.introduce(data.sample().whole)
         return model
 
 

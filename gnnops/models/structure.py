@@ -35,7 +35,7 @@ class Structure:
     Attributes:
         compute: a function, or a `functools.partial` of one with its settings.
         level: "graph", "node", "edge" or "pair", if the result is a tensor with a row for each of
-            those. It is then computed once and kept with the data set. With None it is built for
+            those. It is then computed once and kept with the data set, unless that is mapped. With None it is built for
             each batch, and may be anything; the items of a dict become attributes each.
         check: raises for graphs that the model cannot take.
     """
@@ -53,8 +53,9 @@ class Structure:
 
     def add_to(self, data: Dataset) -> Dataset:
         if self.check is not None:
-            self.check(data.whole)
-        if self.level is None:
+            for piece in data.manageable():
+                self.check(piece.whole)
+        if self.level is None or data.mapped:
             data = data.with_step(self.name, partial(_attributes, self.name, self.compute))
         else:
             data = data.with_field(self.name, self.compute(data.whole), self.level)

@@ -53,8 +53,9 @@ def fit(
     task_of(data, loop.metric, loop.positive)
     require_targets(data, model.schema)
     model.task, train = "graph", split.train
-    model.afford(data.whole)
-    model.adapt_to(data[train])
+    if not model.adapted:
+        model.afford(data.sample().whole)
+    model.adapt_to(data, train)
     prepared = model.prepare(data)
     check_consistency(model, prepared, consistency, references, first_to_last)
     task = task_of(prepared, loop.metric, loop.positive).with_loss(loop.loss, model.output_units)

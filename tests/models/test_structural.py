@@ -44,7 +44,7 @@ def test_graphsnn_layer_equals_its_matrix_form(form):
     layer, x = GraphSNNConv(3, form).double(), torch.randn(7, 3, dtype=torch.float64)
     overlap, degree = gnnops.structure.overlap_weights(graph), graph.in_degree().double()
     near = torch.zeros(7, 7).double().index_put(tuple(graph.edge_index.flip(0)), overlap + 1)
-    own, scale = torch.diag(degree + 1), torch.diag((2 * degree + 3) ** -0.5)
+    own, scale = torch.diag(layer.gamma * (degree + 1)), torch.diag((2 * degree + 3) ** -0.5)
     expected = {
         "gin": (near + own) @ x,
         "gcn": scale @ (near + own) @ scale @ x,

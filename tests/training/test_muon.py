@@ -82,9 +82,11 @@ def test_defaults_follow_the_model_the_optimiser_and_the_metric():
     assert [[row.options[key] for key in keys] for row in found.models] == [
         ["muon", 0.003, 0.1, "linear", "squared"],
         ["adamw", 0.001, 0, "cosine", "squared"],
-        [None, 0.001, 0, "cosine", None],
-        ["muon", 0.002, 0.1, "linear", None],
+        ["muon", 0.003, 0.1, "linear", "squared"],
+        ["muon", 0.002, 0.1, "linear", "squared"],
     ]
+    (row,) = training.compare("gin", DATA, epochs=1, hidden=8, layers=1).models
+    assert [row.options[key] for key in keys] == [None, 0.001, 0, "cosine", None]
 
 
 def test_fit_and_compare_train_alike():
