@@ -39,7 +39,7 @@ NAMES: tuple[str, ...]
 BOUNDS: dict[str, str]
 
 # With few labels on one graph, these do far better than the defaults for graphs.
-_FEW_LABELS = {"node": for_nodes(layers=2, plain=True, node_dropout=0.5)}
+_FEW_LABELS = {"node": partial(for_nodes, layers=2, plain=True, node_dropout=0.5)}
 
 register("gin", GIN, "wl")
 register("gcn", GCN, "wl", tasks=_FEW_LABELS)
@@ -71,7 +71,7 @@ register("m2", partial(MarkedGNN, k=2), "m2")
 register("drop-gnn", DropGNN)
 register("id-gnn-fast", IDGNNFast, "id-gnn")
 # Otherwise it would only learn to see the edge that it is asked about.
-register("id-gnn-full", IDGNNFull, "id-gnn", tasks={"link": for_links(disjoint=0.3)})
+register("id-gnn-full", IDGNNFull, "id-gnn", tasks={"link": partial(for_links, disjoint=0.3)})
 register("gsn", GSN, "2-fwl", fixed={"level": "node"}, tasks={"graph": for_gsn})
 register("gsn-edge", GSN, "2-fwl", fixed={"level": "edge"}, tasks={"graph": for_gsn})
 register("gsn+", GSNPlus, tasks={"graph": for_gsn_plus})
@@ -81,7 +81,7 @@ register("n1", BallGNN, "n1")
 register("n2", partial(BallGNN, k=2), "n2")
 _PAPER = {
     "graph": for_graphsnn,
-    "node": for_nodes(layers=2, plain=True, joined=False, exponent=1.0, node_dropout=0.5),
+    "node": partial(for_nodes, layers=2, plain=True, joined=False, exponent=1.0, node_dropout=0.5),
 }
 register("graphsnn", GraphSNN, "graphsnn", fixed={"form": "gin"}, tasks=_PAPER)
 for _form in ("gcn", "gat", "sage"):

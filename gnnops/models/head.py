@@ -15,7 +15,7 @@ LAST = 3
 
 
 class Skipping(nn.Module):
-    """z + MLP(z), for z = x / size. A property that adds up over the nodes takes the linear path."""
+    """z + MLP(z), for z = x / size. What adds up over the nodes takes the linear path."""
 
     size: Tensor  # of the average graph, if the nodes are summed
 

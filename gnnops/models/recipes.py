@@ -1,6 +1,5 @@
 """Training defaults that follow the data's size and metric. All were chosen on validation."""
 
-from collections.abc import Callable
 from typing import Any
 
 from gnnops.data import Dataset
@@ -22,7 +21,7 @@ def with_muon(data: Dataset, metric: str, most_epochs: int = 100) -> dict[str, A
 
 
 def for_graphs(data: Dataset, metric: str) -> dict[str, Any]:
-    """Muon gains much in regression. In classification it ties with AdamW, whose step costs less."""
+    """Muon gains much in regression. On classes it ties with AdamW, whose step costs less."""
     found = with_muon(data, metric)
     return found if data.schema.target_kind == "regression" else {"epochs": found["epochs"]}
 
@@ -49,28 +48,24 @@ def for_graphsnn(data: Dataset, metric: str) -> dict[str, Any]:
     return {"layers": 2, "dropout": 0.5, "lr": 0.009, "weight_decay": 0.009, "batch_size": 64}
 
 
-def for_nodes(**always: Any) -> Callable[[Dataset, str], dict[str, Any]]:
+def for_nodes(data: Dataset, metric: str, **always: Any) -> dict[str, Any]:
     """Where the nodes' features are a bag of words, few layers and much regularisation."""
-
-    def recipe(data: Dataset, metric: str) -> dict[str, Any]:
-        if not _are_words(data):
-            return always
-        found = _SHALLOW | {"node_dropout": 0.5, "dropout": 0.5, "feature_dropout": 0.8}
-        decay = 0.0005 if data.reading.get("normalize") else 0.005  # as the weights must be larger
-        return found | {"weight_decay": decay, "self_training": 1.0} | always
-
-    return recipe
+    if not _are_words(data):
+        return always
+    found = _SHALLOW | {"node_dropout": 0.5, "dropout": 0.5, "feature_dropout": 0.8}
+    decay = 0.0005 if data.reading.get("normalize") else 0.005  # as the weights must be larger
+    return found | {"weight_decay": decay, "self_training": 1.0} | always
 
 
-def for_links(**always: Any) -> Callable[[Dataset, str], dict[str, Any]]:
-    return lambda data, metric: (_SHALLOW if _are_words(data) else {}) | always
+def for_links(data: Dataset, metric: str, **always: Any) -> dict[str, Any]:
+    return (_SHALLOW | {"node_dropout": 0.5} if _are_words(data) else {}) | always
 
 
 def _are_words(data: Dataset) -> bool:
-    """Whether there are many features, mostly 0, by which a few labels could be learned by heart."""
+    """Whether there are many features, mostly 0, by which few labels are learned by heart."""
     x = data.field("node_attr")
     return x is not None and x.size(1) >= 100 and 4 * int(x.count_nonzero()) < x.numel()
 
 
-USUAL = {"graph": for_graphs, "node": for_nodes(), "link": for_links()}
+USUAL = {"graph": for_graphs, "node": for_nodes, "link": for_links}
 """Those of every built-in network that names no others."""

@@ -35,8 +35,9 @@ class Structure:
     Attributes:
         compute: a function, or a `functools.partial` of one with its settings.
         level: "graph", "node", "edge" or "pair", if the result is a tensor with a row for each of
-            those. It is then computed once and kept with the data set, unless that is mapped. With None it is built for
-            each batch, and may be anything; the items of a dict become attributes each.
+            those. It is then computed once and kept with the data set, unless that is mapped. With
+            None it is built for each batch, and may be anything; the items of a dict become
+            attributes each.
         check: raises for graphs that the model cannot take.
     """
 

@@ -30,7 +30,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def hidden_matrices(model: Any) -> list[Tensor]:
-    """The weights of its linear maps and convolutions, other than the one that gives the outputs."""
+    """The weights of its linear maps and convolutions, except the one that gives the outputs."""
     outputs = [one for one in model.head if isinstance(one, nn.Linear)][-1:]
     maps = (one for one in model.modules() if isinstance(one, _MAPS) and one not in outputs)
     weights = {id(one.weight): one.weight for one in maps if one.weight.is_leaf}.values()

@@ -28,7 +28,7 @@ def folder_of(root: Path, label: str, number: int) -> Path:
 
 
 def earlier_settings(root: Path, label: str) -> dict[str, Any] | None:
-    """Those of a built-in model in a folder of format 1, which keeps the defaults it began with."""
+    """Those of a built-in model in a folder of format 1, which keeps its first defaults."""
     path = folder_of(root, label, 1) / _FILE
     stored = record["identity"] if path.exists() and (record := _begun(path)) else {}
     if stored.get("rules") != 1 or "code" in stored:
