@@ -41,13 +41,15 @@ struct Forward {
   template <class L>
   GNNOPS_INLINE auto term(const L& lanes, int64_t, int64_t position) const {
     const int32_t edge = incoming.edges[position];
-    const auto value = message.unweighted(lanes, incoming.neighbours[position], edge);
+    const auto held = message.operands(lanes, incoming.neighbours[position], edge);
     const auto weight = message.weight_at(incoming, position);
-    if constexpr (kSelects) {
-      return Max<L>{value * (weight * sign), L::Ids::all(edge)};
-    } else {
-      return Sum<L>{value * weight};
-    }
+    return after_loads([=, this]() GNNOPS_ALWAYS {
+      if constexpr (kSelects) {
+        return Max<L>{message.unweighted(held) * (weight * sign), L::Ids::all(edge)};
+      } else {
+        return Sum<L>{message.unweighted(held) * weight};
+      }
+    });
   }
 
   template <class L, class State>
@@ -65,16 +67,6 @@ struct Forward {
   }
 };
 
-// On the GPU, exact division branches, and the next edge's loads wait behind a branch even when it
-// is not taken. This one is within two roundings.
-template <class S>
-GNNOPS_INLINE S per_edge(S value, int32_t degree) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<S, float>) return __fdividef(value, float(degree));
-#endif
-  return value / S(degree);
-}
-
 // The share of a target's gradient that reaches one of its edges.
 template <class T, bool kSelects>
 struct Upstream {
@@ -90,7 +82,7 @@ struct Upstream {
         mean(op.reduce == Reduce::kMean) {}
 
   GNNOPS_INLINE Acc<T> share(Acc<T> value, int64_t target) const {
-    return !kSelects && mean ? per_edge(value, incoming.degree(target)) : value;
+    return !kSelects && mean ? quick_divide(value, Acc<T>(incoming.degree(target))) : value;
   }
 
   // `value` in the channels that `edge` won; exactly 0 elsewhere, whatever `value` holds.
@@ -121,15 +113,21 @@ struct FeatureGradients {
   }
 
   template <class L>
-  GNNOPS_INLINE Sum<L> term(const L& lanes, int64_t source, int64_t position) const {
+  GNNOPS_INLINE auto term(const L& lanes, int64_t source, int64_t position) const {
     const int32_t target = outgoing.neighbours[position], edge = outgoing.edges[position];
     const auto share = upstream.share(message.weight_at(outgoing, position), target);
-    const auto grad = message.gated(lanes, source, edge, lanes.load(upstream.grad, target) * share);
-    if (message.kGeneral && grad_attr) {
-      const auto to_attr = message.to_attr(lanes, source, grad);
-      lanes.store(grad_attr, edge, upstream.where_won(lanes, target, edge, to_attr));
-    }
-    return {upstream.where_won(lanes, target, edge, message.to_source(lanes, edge, grad))};
+    const auto arrived = lanes.load(upstream.grad, target);
+    const auto held = message.operands(
+        lanes, source, edge, (message.kGeneral && message.rectify) || message.is_product());
+    return after_loads([=, this, &lanes]() GNNOPS_ALWAYS {
+      const auto grad = message.gated(held, arrived * share);
+      const bool product = message.is_product();
+      if (message.kGeneral && grad_attr) {
+        lanes.store(grad_attr, edge,
+                    upstream.where_won(lanes, target, edge, product ? grad * held.value : grad));
+      }
+      return Sum<L>{upstream.where_won(lanes, target, edge, product ? grad * held.feature : grad)};
+    });
   }
 
   template <class L>

@@ -30,24 +30,45 @@ struct Message {
     return weighted() ? weight[a.edges[position]] : Acc<T>(1);
   }
 
-  template <class L>
-  GNNOPS_INLINE auto combined(const L& lanes, int64_t source, int64_t edge) const {
-    const auto value = lanes.load(x, source);
-    if (!kGeneral || !attr) return value;
-    const auto feature = lanes.load(attr, edge);
-    return multiply ? value * feature : value + feature;
-  }
+  // An edge's rows. A GPU loads those of several edges before it computes with any.
+  template <class P>
+  struct Operands {
+    P value, feature;
+  };
+
+  GNNOPS_INLINE bool is_product() const { return kGeneral && attr && multiply; }
 
   template <class L>
+  GNNOPS_INLINE auto operands(const L& lanes, int64_t source, int64_t edge,
+                              bool wanted = true) const {
+    using P = typename L::Values;
+    return Operands<P>{wanted ? lanes.load(x, source) : P{},
+                       kGeneral && wanted && attr ? lanes.load(attr, edge) : P{}};
+  }
+
+  template <class P>
+  GNNOPS_INLINE P combined(const Operands<P>& held) const {
+    if (!kGeneral || !attr) return held.value;
+    return multiply ? held.value * held.feature : held.value + held.feature;
+  }
+
+  template <class P>
+  GNNOPS_INLINE P unweighted(const Operands<P>& held) const {
+    return kGeneral && rectify ? relu(combined(held)) : combined(held);
+  }
+  template <class L>
   GNNOPS_INLINE auto unweighted(const L& lanes, int64_t source, int64_t edge) const {
-    const auto value = combined(lanes, source, edge);
-    return kGeneral && rectify ? relu(value) : value;
+    return unweighted(operands(lanes, source, edge));
   }
 
   // The gradient of `combined`, from that of `unweighted`.
   template <class L, class P>
   GNNOPS_INLINE P gated(const L& lanes, int64_t source, int64_t edge, const P& grad) const {
-    return kGeneral && rectify ? relu_gradient(combined(lanes, source, edge), grad) : grad;
+    return kGeneral && rectify ? gated(operands(lanes, source, edge), grad) : grad;
+  }
+  template <class P>
+  GNNOPS_INLINE P gated(const Operands<P>& held, const P& grad) const {
+    return kGeneral && rectify ? relu_gradient(combined(held), grad) : grad;
   }
 
   // The gradients of x and of attr, from that of `combined`.

@@ -17,6 +17,8 @@
 //       sum)
 //
 // The two loops over an adjacency also call f.prefetch(lanes, position) ahead of f.term.
+// A term of reduce_rows that stores or branches should first load, and then return
+// after_loads(rest). rest() holds what was loaded, and returns the term.
 #pragma once
 
 #ifdef GNNOPS_CUDA

@@ -82,6 +82,16 @@ struct Indices {
 
 GNNOPS_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// On the GPU, exact division branches, and later loads wait behind a branch even when it is not
+// taken. This one is within two roundings.
+template <class S>
+GNNOPS_INLINE S quick_divide(S a, S b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<S, float>) return __fdividef(a, b);
+#endif
+  return a / b;
+}
+
 template <class T>
 GNNOPS_INLINE constexpr T lesser(T a, T b) {
   return b < a ? b : a;

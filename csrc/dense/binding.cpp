@@ -183,7 +183,8 @@ Results dense_tracking(DENSE_PARAMETERS, const OptionalTensor& residual,
     apply_affine(call, block.input, block.x, block.product.affine, {}, {}, data_of(*z));
   }
   const Data values = z ? data_of(*z) : block.x;
-  if (measured) {
+  const bool at_once = measured && finish && !block.tiled;
+  if (measured && !at_once) {
     if (!block.tiled) find_moments(call, norm, values);
     find_affine(call, norm, running);
   }
@@ -191,7 +192,8 @@ Results dense_tracking(DENSE_PARAMETERS, const OptionalTensor& residual,
     return {z ? *z : call.output({0, width}, block.features), affine, nothing, moments};
   }
   const Tensor out = call.output(block.shape(), block.features);
-  apply_affine(call, block.output, values, norm.affine, added, {}, data_of(out));
+  at_once ? normalise(call, norm, running, values, added, data_of(out))
+          : apply_affine(call, block.output, values, norm.affine, added, {}, data_of(out));
   return {out, affine, z && keep ? *z : nothing, moments};
 }
 
@@ -223,6 +225,7 @@ std::vector<Tensor> dense_backward(const OptionalTensor& grad, const OptionalTen
 
   Upstream upstream;
   upstream.grad = call.input(grad, "grad", block.features, block.shape());
+  OptionalTensor grad_z = grad;
   if (norm_weight) {
     Normalisation& norm = block.norm;
     norm.moments = call.input(moments, "moments", block.scalars, table);
@@ -230,16 +233,21 @@ std::vector<Tensor> dense_backward(const OptionalTensor& grad, const OptionalTen
     upstream.z = weight ? call.input(z, "z", block.features, block.shape()) : block.x;
     upstream.affine = norm.affine, upstream.row_weight = norm.row_weight;
     upstream.finished = finish && grad;
-    double* scratch = call.scratch<double>(6 * block.output.width);  // room for either type
-    const Data through_result{upstream.finished ? scratch : nullptr};
-    if (of_batch) upstream.correction = {scratch + 4 * block.output.width};
-    if (upstream.finished) {
-      affine_gradient(call, block.output, upstream.z, norm.affine, upstream.grad, through_result);
-    }
+    // There is room for either type.
+    if (of_batch) upstream.correction = {call.scratch<double>(2 * block.output.width)};
+    // Tiles compute the gradient of z as they read it.
+    const bool stored = weight && (!block.tiled || block.product.sums() || bias);
+    grad_z = stored   ? call.output(block.shape(), block.features)
+             : weight ? OptionalTensor()
+                      : grad_x;
     const Data for_scale = data(like(norm_weight)), for_shift = data(like(norm_bias));
-    normalisation_gradients(call, norm, through_result,
-                            call.input(grad_affine, "grad_affine", block.scalars, table), for_scale,
-                            for_shift, upstream.correction);
+    normalise_backward(call, norm, upstream,
+                       call.input(grad_affine, "grad_affine", block.scalars, table), for_scale,
+                       for_shift, data(grad_z));
+    if (stored) {
+      upstream = {};
+      upstream.grad = data(grad_z);
+    }
   }
   // The gradient of x, from that of its normalised rows.
   const auto through_input = [&](Data given) {
@@ -249,17 +257,9 @@ std::vector<Tensor> dense_backward(const OptionalTensor& grad, const OptionalTen
   };
   if (!weight) {
     if (for_input && x_affine) through_input(upstream.grad);
-    if (for_input && !x_affine) write_upstream(call, block.output, upstream, data(grad_x));
     return grads;
   }
 
-  OptionalTensor grad_z = grad;
-  if (norm_weight && (!block.tiled || block.product.sums() || bias)) {
-    grad_z = call.output(block.shape(), block.features);
-    write_upstream(call, block.output, upstream, data(grad_z));
-    upstream = {};
-    upstream.grad = data(grad_z);
-  }
   if (bias) column_sums(call, block.output, upstream.grad, data(grad_bias));
   if (block.tiled) {
     tiles()->backward(call, block.product, upstream,

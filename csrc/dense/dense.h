@@ -62,6 +62,10 @@ void find_affine(Context& context, const Normalisation& norm, const Running& run
 void apply_affine(Context& context, const Table& table, Data x, const Affine& affine, Data other,
                   Data bias, Data out);
 
+// find_moments, find_affine and apply_affine, in one launch where z is small.
+void normalise(Context& context, const Normalisation& norm, const Running& running, Data z,
+               Data other, Data out);
+
 // The gradient of an affine map's table, [3, width], from that of its result.
 void affine_gradient(Context& context, const Table& table, Data x, const Affine& affine, Data grad,
                      Data out);
@@ -71,6 +75,10 @@ void normalisation_gradients(Context& context, const Normalisation& norm, Data f
                              Data grad_weight, Data grad_bias, Data correction);
 
 void write_upstream(Context& context, const Table& table, const Upstream& upstream, Data out);
+
+// The last three likewise. It fills upstream.correction, and writes `out` if that is given.
+void normalise_backward(Context& context, const Normalisation& norm, const Upstream& upstream,
+                        Data grad_affine, Data grad_weight, Data grad_bias, Data out);
 
 // The sum of each column, in the accumulator type.
 void column_sums(Context& context, const Table& table, Data x, Data out);

@@ -1,6 +1,6 @@
 // The passes of a dense block over its rows and columns, for every back end.
-#include "common/loops.h"
 #include "dense/formulas.h"
+#include "dense/loops.h"
 
 namespace gnnops {
 namespace {
@@ -31,6 +31,12 @@ struct FindAffine {
   int64_t* batches;
   S eps, momentum;
   bool of_batch;
+
+  static FindAffine of(const Normalisation& norm, const Running& running) {
+    return {norm.z.width,      norm.weight,         norm.bias,        norm.moments,
+            norm.affine.table, running.mean,        running.variance, running.batches,
+            S(norm.eps),       S(running.momentum), norm.of_batch};
+  }
 
   GNNOPS_INLINE void operator()(int64_t c) const {
     if (!of_batch) {
@@ -95,6 +101,12 @@ struct NormalisationGradients {
   S eps;
   S *grad_weight, *grad_bias, *correction;
 
+  static NormalisationGradients of(const Normalisation& norm, Data first, Data second,
+                                   Data grad_weight, Data grad_bias, Data correction) {
+    return {norm.z.width, first,       second,    norm.moments, norm.affine.table,
+            S(norm.eps),  grad_weight, grad_bias, correction};
+  }
+
   GNNOPS_INLINE S given(int64_t i) const {
     return (first ? first[i] : 0) + (second ? second[i] : 0);
   }
@@ -138,10 +150,17 @@ void find_moments(Context& context, const Normalisation& norm, Data z) {
 
 void find_affine(Context& context, const Normalisation& norm, const Running& running) {
   with_scalar(norm.z.dtype, [&]<class S>() {
-    for_each(context, norm.z.width,
-             FindAffine<S>{norm.z.width, norm.weight, norm.bias, norm.moments, norm.affine.table,
-                           running.mean, running.variance, running.batches, S(norm.eps),
-                           S(running.momentum), norm.of_batch});
+    for_each(context, norm.z.width, FindAffine<S>::of(norm, running));
+  });
+}
+
+void normalise(Context& context, const Normalisation& norm, const Running& running, Data z,
+               Data other, Data out) {
+  dispatch(norm.z.dtype, [&]<class T>() {
+    reduce_then_map(context, norm.z.rows, norm.z.width,
+                    FindMoments<T>{z, norm.row_weight, norm.moments},
+                    FindAffine<Acc<T>>::of(norm, running),
+                    Apply<T>{z, other, norm.affine.table, nullptr, norm.affine.relu, out});
   });
 }
 
@@ -168,15 +187,32 @@ void column_sums(Context& context, const Table& table, Data x, Data out) {
 void normalisation_gradients(Context& context, const Normalisation& norm, Data first, Data second,
                              Data grad_weight, Data grad_bias, Data correction) {
   with_scalar(norm.z.dtype, [&]<class S>() {
-    for_each(context, norm.z.width,
-             NormalisationGradients<S>{norm.z.width, first, second, norm.moments, norm.affine.table,
-                                       S(norm.eps), grad_weight, grad_bias, correction});
+    for_each(
+        context, norm.z.width,
+        NormalisationGradients<S>::of(norm, first, second, grad_weight, grad_bias, correction));
   });
 }
 
 void write_upstream(Context& context, const Table& table, const Upstream& upstream, Data out) {
   dispatch(table.dtype, [&]<class T>() {
     map_rows(context, table.rows, table.width, WriteUpstream<T>{ProductGradient<T>(upstream), out});
+  });
+}
+
+void normalise_backward(Context& context, const Normalisation& norm, const Upstream& upstream,
+                        Data grad_affine, Data grad_weight, Data grad_bias, Data out) {
+  dispatch(norm.z.dtype, [&]<class T>() {
+    const int64_t rows = norm.z.rows, width = norm.z.width;
+    Acc<T>* sums = upstream.finished ? context.scratch<Acc<T>>(3 * width) : nullptr;
+    const AffineGradient<T> reduce{upstream.z, upstream.grad, norm.affine.table, norm.affine.relu,
+                                   sums};
+    const auto each = NormalisationGradients<Acc<T>>::of(norm, {sums}, grad_affine, grad_weight,
+                                                         grad_bias, upstream.correction);
+    const WriteUpstream<T> map{ProductGradient<T>(upstream), out};
+    if (sums && out.given()) return reduce_then_map(context, rows, width, reduce, each, map);
+    if (sums) reduce_columns(context, rows, width, reduce);
+    for_each(context, width, each);
+    if (out.given()) map_rows(context, rows, width, map);
   });
 }
 

@@ -24,7 +24,8 @@ struct Labels {
 void embed_forward(Context& context, Dtype dtype, const Labels& labels, int64_t width, Data weight,
                    Data bias, Data out);
 
-// Only on the CPU. `out` is [entries + 1, width]: the gradient of weight, and then that of bias.
+// `out` is [entries + 1, width]: the gradient of weight, and then that of bias. The GPU reads all
+// labels once for each entry.
 void embed_gradients(Context& context, Dtype dtype, const Labels& labels, int64_t width,
                      int64_t entries, Data grad, Data out);
 

@@ -102,14 +102,16 @@ struct SourceGradients {
   }
 
   template <class L>
-  GNNOPS_INLINE TwoSums<L> term(const L& lanes, int64_t source, int64_t position) const {
+  GNNOPS_INLINE auto term(const L& lanes, int64_t source, int64_t position) const {
     const int32_t target = outgoing.neighbours[position], edge = outgoing.edges[position];
     const auto opened = gate.open(lanes, target, source, edge);
     const auto upstream = lanes.load(grad, target);
     const auto to_value = upstream * opened.gate, to_key = upstream * opened.slope;
-    if (grad_edge_value) lanes.store(grad_edge_value, edge, to_value);
-    if (grad_edge_key) lanes.store(grad_edge_key, edge, to_key);
-    return {{to_value}, {to_key}};
+    return after_loads([=, this, &lanes]() GNNOPS_ALWAYS {
+      if (grad_edge_value) lanes.store(grad_edge_value, edge, to_value);
+      if (grad_edge_key) lanes.store(grad_edge_key, edge, to_key);
+      return TwoSums<L>{{to_value}, {to_key}};
+    });
   }
 
   template <class L>

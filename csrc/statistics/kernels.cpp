@@ -149,7 +149,7 @@ struct SourceGradients {
   }
 
   template <class L>
-  GNNOPS_INLINE Sum<L> term(const L& lanes, int64_t source, int64_t position) const {
+  GNNOPS_INLINE auto term(const L& lanes, int64_t source, int64_t position) const {
     const int64_t target = outgoing.neighbours[position];
     const int32_t edge = outgoing.edges[position];
     const Places& places = upstream.places;
@@ -164,8 +164,10 @@ struct SourceGradients {
       const auto won = lanes.load(winners, 2 * target + side) == edge;
       grad = select(won, grad + upstream.load(lanes, target, place), grad);
     }
-    if (grad_attr) lanes.store(grad_attr, edge, grad);
-    return {grad};
+    return after_loads([=, this, &lanes]() GNNOPS_ALWAYS {
+      if (grad_attr) lanes.store(grad_attr, edge, grad);
+      return Sum<L>{grad};
+    });
   }
 
   template <class L>

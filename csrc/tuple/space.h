@@ -24,14 +24,34 @@ struct Members {
       : graph(graph),
         first(space.ptr[graph]),
         n(space.ptr[graph + 1] - first),
-        reciprocal(n > 1 ? ~uint64_t{0} / n + 1 : 0) {}
+        reciprocal(n > 1 ? reciprocal_of(n) : 0) {}
 
-  // Removes and returns the last digit. The product is exact while index * n < 2^64.
+  // Removes and returns the last digit.
   GNNOPS_INLINE int64_t pop(int64_t& index) const {
-    const auto rest = int64_t(static_cast<unsigned __int128>(uint64_t(index)) * reciprocal >> 64);
-    const int64_t digit = index - rest * n;
+    int64_t rest = high_product(index, reciprocal), digit = index - rest * n;
+#ifdef GNNOPS_CUDA
+    if (digit >= n) ++rest, digit -= n;
+#endif
     index = rest;
     return digit;
+  }
+
+ private:
+  static GNNOPS_INLINE uint64_t high_product(uint64_t a, uint64_t b) {
+    return static_cast<unsigned __int128>(a) * b >> 64;
+  }
+
+  // 2^64 / n. The CPU's is rounded up, which makes `pop` exact while index * n < 2^64.
+  //
+  // A GPU has no divider, and each of its threads needs this. One Newton step from a float leaves
+  // it too small by under a part in 2^37, so a quotient below 2^37 is too small by one at most.
+  static GNNOPS_INLINE uint64_t reciprocal_of(int64_t n) {
+#ifdef GNNOPS_CUDA
+    const auto rough = uint64_t(quick_divide(0x1p64f - 0x1p44f, float(int32_t(n))));
+    return rough + high_product(rough, 0 - rough * n);
+#else
+    return ~uint64_t{0} / n + 1;
+#endif
   }
 };
 

@@ -19,6 +19,9 @@ from gnnops.plans.graph import Graph
 from gnnops.pyg.layers.linear import GlorotLinear, _LazyGlorotLinear, _LazyLinear  # noqa: F401
 from gnnops.pyg.layers.linear import Linear as Linear
 
+# A GPU finishes the normalisation of so many rows in one launch. Handing it on would take several.
+_FEW_ROWS = 8192
+
 
 class OwnLinear(Linear):
     """Takes our kernel at any size. That rounds a row alike wherever it lies, and starts no threads
@@ -55,6 +58,8 @@ class BatchNorm(nn.BatchNorm1d):
         rows = (x.values if isinstance(x, Pending) else x).size(0)
         if self.training and self.synchronised and torch.distributed.is_initialized():
             return self._across_processes(rows, x, weight, bias, **options)
+        if not self.weight.is_cpu and not torch.compiler.is_compiling() and rows <= _FEW_ROWS:
+            options.pop("finish", None)
         mean, variance = self.running_mean, self.running_var
         batches = self.num_batches_tracked if self.training and rows > 1 else None
         if batches is not None and not self.track_running_stats:

@@ -11,6 +11,8 @@ from gnnops.ops._dtypes import accumulator
 from gnnops.ops.aggregate import gather, reduce_over
 from gnnops.plans.graph import plan_own_index
 
+_MOST_READS = 1 << 22  # of labels, by the GPU kernel that reads them all for each row of weights
+
 
 def embed(weight: Tensor, bias: Tensor, label: Tensor, starts: Tensor, limits: Tensor) -> Tensor:
     """out[r] = bias + Σ_c weight[starts[c] + label[r, c]], over the labels from 0 to limits[c] - 1.
@@ -37,10 +39,11 @@ def _formula(a: Arguments) -> Tensor:
 
 
 def _gradients(a: Arguments, grad: Tensor) -> Tensors:
-    if grad.is_cpu:
+    reads = a.label.numel() * a.weight.size(0)  # not an int if the sizes are symbolic
+    if grad.is_cpu or (isinstance(reads, int) and reads <= _MOST_READS):
         table = _backward(a, grad=grad)
         return {"weight": table[:-1], "bias": table[-1]}
-    # A GPU has no atomic sum that repeats, so it sorts the labels and gathers.
+    # A GPU has no atomic sum that repeats, so with many labels it sorts them and gathers.
     plan = plan_own_index(_entries(a), a.weight.size(0) + 1)
     table = reduce_over(grad.repeat_interleave(a.label.size(1), 0), plan)
     return {"weight": table[:-1], "bias": grad.sum(0)}

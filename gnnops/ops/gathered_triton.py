@@ -79,6 +79,18 @@ def precision(dtype: torch.dtype) -> str:
     return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "tf32x3"
 
 
+def has_tensor_cores(x: Tensor) -> bool:
+    """Triton uses none before sm_80."""
+    return not x.is_cuda or torch.cuda.get_device_capability(x.device) >= (8, 0)
+
+
+def _largest_tile(x: Tensor) -> tuple[int, int]:
+    """The terms and the columns of one `tl.dot`."""
+    if x.element_size() == 2 and not has_tensor_cores(x):  # which would spill at the usual size
+        return 16, 64
+    return 128 // x.element_size(), 256 // x.element_size()
+
+
 def _tile(size: int, most: int) -> int:
     return min(max(triton.next_power_of_2(size), 16), most)
 
@@ -87,11 +99,11 @@ def gathered_matmul(x: Tensor, weight: Tensor, by_output: Tensor, *_: Tensor) ->
     (count, inputs, depth), (outputs, length), width = x.shape, by_output.shape[1:], weight.size(2)
     out = x.new_empty(count, outputs, width)
     if out.numel():
-        rows, columns = 64, _tile(width, 256 // x.element_size())
+        rows, (terms, columns) = 64, map(_tile, (depth, width), _largest_tile(x))
         product[triton.cdiv(count, rows) * outputs, triton.cdiv(width, columns)](
             x.contiguous(), weight.contiguous(), out, by_output.contiguous(),
             count, inputs, outputs, length, depth, width,
-            rows, _tile(depth, 128 // x.element_size()), columns, precision(x.dtype),
+            rows, terms, columns, precision(x.dtype),
         )  # fmt: skip
     return out
 
@@ -102,7 +114,7 @@ def gathered_gram(x: Tensor, y: Tensor, *tables: Tensor) -> Tensor:
     weights, length = tables[2].shape[1:]
     if not count * depth * width * weights:
         return x.new_zeros(weights, depth, width)
-    rows, tile = 128 // x.element_size(), (_tile(depth, 64), _tile(width, 64))
+    rows, tile = _largest_tile(x)[0], (_tile(depth, 64), _tile(width, 64))
     grid = triton.cdiv(depth, tile[0]), triton.cdiv(width, tile[1])
     span = rows * triton.cdiv(
         triton.cdiv(count, rows), triton.cdiv(_PROGRAMS, weights * grid[0] * grid[1])

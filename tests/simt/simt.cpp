@@ -13,6 +13,9 @@
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 
+// Tests read this through ctypes.
+__attribute__((visibility("default"))) int64_t simt_launches = 0;
+
 namespace simt {
 namespace {
 
@@ -159,6 +162,7 @@ cudaError_t run(dim3 grid, dim3 block, const std::function<void()>& thread) {
   if (threads < 1 || threads > 1024 || grid.x > INT32_MAX || grid.y > 65535 || grid.z > 65535) {
     return cudaErrorInvalidConfiguration;
   }
+  ++simt_launches;
   gridDim = grid;
   blockDim = block;
   body = &thread;

@@ -49,6 +49,15 @@ class HeadLanes {
     if (piece_ == 0) table[row * shape_.heads + head_] = heads.at[0];
   }
 
+  template <class S>
+  GNNOPS_INLINE void prefetch(const S* table, int64_t row) const {
+    if (table && piece_ < pieces()) lanes(piece_).prefetch(table, row);
+  }
+
+  GNNOPS_INLINE void prefetch_heads(const Scalar* table, int64_t row) const {
+    fetch(table + row * shape_.heads + head_);
+  }
+
   template <class F>
   GNNOPS_INLINE Heads each_head(const F& f) const {
     return {f(head_)};
@@ -94,25 +103,37 @@ GNNOPS_KERNEL map_heads_kernel(int64_t count, HeadShape shape, F f) {
   if (item < count) f(L(shape, item_of_thread() % tiles, member_of_thread()), item);
 }
 
-// Launched twice: over the slots, to leave the tails of long rows in `partial`, then over the rows.
+// An edge's sums over its head stand between its loads and those of the next edge. The rows of so
+// many edges are therefore fetched ahead.
+constexpr int kEdgesAhead = 4;
+
+// The tails of long rows are left in `partial` for their heads.
 template <class L, class F>
 GNNOPS_KERNEL reduce_heads_kernel(Adjacency a, int64_t loops, HeadShape shape, F f,
-                                  StateOf<F, L>* partial, bool tails) {
+                                  StateOf<F, L>* partial, Stage stage) {
   const int64_t tiles = shape.heads * L::chunks(shape);
-  const int64_t item = item_of_thread() / tiles, tile = item_of_thread() % tiles;
-  if (item >= (tails ? Split::slots(a) : a.rows)) return;
-  const Part part = tails ? Split::tail(a, item) : Split::head(a, item);
-  if (tails && part.begin >= part.end) return;
-  const L lanes(shape, tile, member_of_thread());
-  auto state = reduce_walk(lanes, f, a, Walk::over(part, loops, tails), [](int64_t) {});
-  partial += tile * blockDim.x + threadIdx.x;
-  const int64_t stride = tiles * blockDim.x;
-  if (tails) {
-    partial[item * stride] = state;
-  } else {
-    Split::for_tails(a, part, [&](int64_t slot) { state.merge(partial[slot * stride]); });
-    f.finish(lanes, part.row, state);
-  }
+  for_own_parts(a, tiles, stage, [&](const Part& part, int64_t item, bool is_tail) GNNOPS_ALWAYS {
+    const int64_t tile = item % tiles;
+    const L lanes(shape, tile, member_of_thread());
+    const auto prefetch = [&](int64_t position) GNNOPS_ALWAYS {
+      position = lesser(position, part.end - 1);
+      f.prefetch(lanes, a.neighbours[position], a.edges[position]);
+    };
+    if (part.begin < part.end) {
+      GNNOPS_UNROLL
+      for (int i = 0; i < kEdgesAhead; ++i) prefetch(part.begin + i);
+    }
+    auto state = reduce_walk(lanes, f, a, Walk::over(part, loops, is_tail), [&](int64_t position) {
+      if (position + kEdgesAhead < part.end) prefetch(position + kEdgesAhead);
+    });
+    const auto own = [&](int64_t at) { return partial + at * blockDim.x + threadIdx.x; };
+    if (is_tail) {
+      *own(item) = state;
+    } else {
+      Split::for_tails(a, part, [&](int64_t slot) { state.merge(*own(slot * tiles + tile)); });
+      f.finish(lanes, part.row, state);
+    }
+  });
 }
 
 // Calls f.operator()<L>(tiles, block).
@@ -138,14 +159,10 @@ template <class F>
 void reduce_heads(Context& context, const Adjacency& a, int64_t loops, HeadShape shape,
                   const F& f) {
   with_head_lanes<typename F::T>(context, shape, [&]<class L>(int64_t tiles, dim3 block) {
-    const int64_t slots = Split::slots(a);
-    // One more slot than is used, so that the pointer that threads step along is never null.
-    auto* partial = context.scratch<StateOf<F, L>>((slots + 1) * tiles * block.x);
-    for (const bool tails : {true, false}) {
-      launch(context, reduce_heads_kernel<L, F>,
-             ceil_div((tails ? slots : a.rows) * tiles, block.y), block, a, loops, shape, f,
-             partial, tails);
-    }
+    auto* partial = context.scratch<StateOf<F, L>>(Split::slots(a) * tiles * block.x);
+    for_stages(a, tiles, block, [&](Stage stage, int64_t blocks) {
+      launch(context, reduce_heads_kernel<L, F>, blocks, block, a, loops, shape, f, partial, stage);
+    });
   });
 }
 

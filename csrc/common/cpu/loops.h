@@ -13,6 +13,11 @@
 
 namespace gnnops {
 
+template <class Rest>
+GNNOPS_INLINE auto after_loads(const Rest& rest) {
+  return rest();
+}
+
 template <class F>
 void for_each(Context&, int64_t count, const F& functor) {
   parallel_ranges(count, 4, [&](int64_t begin, int64_t end) {

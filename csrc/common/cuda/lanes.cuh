@@ -12,6 +12,14 @@
 
 namespace gnnops {
 
+GNNOPS_INLINE void fetch(const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#else
+  (void)+*static_cast<const volatile char*>(address);  // so that a simulator checks the address
+#endif
+}
+
 // kCount neighbouring channels of a row of `width`, moved in accesses of up to 16 bytes.
 template <class T, int kCount>
 class Lanes {
@@ -43,11 +51,22 @@ class Lanes {
     }
   }
 
+  // nvcc may split a plain store of a vector into one for each of its members.
+  template <class W>
+  static GNNOPS_INLINE void put(W* to, const W& word) {
+#ifdef __CUDA_ARCH__
+    if constexpr (kCount > 1) return __stwb(to, word);
+#endif
+    *to = word;
+  }
+
  public:
   using Scalar = Acc<T>;
   using Id = int32_t;
   using Values = Pack<Scalar, kCount>;
   using Ids = Pack<Id, kCount>;
+
+  static constexpr int kChannels = kCount;
 
   int64_t width, channel;
 
@@ -79,7 +98,13 @@ class Lanes {
     memcpy(words, raw, sizeof raw);
     auto* to = reinterpret_cast<Word<S>*>(table + row * width + channel);
     GNNOPS_UNROLL
-    for (int i = 0; i < kWords<S>; ++i) to[i] = words[i];
+    for (int i = 0; i < kWords<S>; ++i) put(to + i, words[i]);
+  }
+
+  // Starts to bring the channels into the cache, and takes no register while they come.
+  template <class S>
+  GNNOPS_INLINE void prefetch(const S* table, int64_t row) const {
+    fetch(table + row * width + channel);
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "common/adjacency.h"
 #include "common/cuda/lanes.cuh"
@@ -27,8 +28,43 @@ __device__ inline int64_t item_of_thread() {
   return int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
 }
 
-// Merges term(i) for i = begin, begin + step, ... below end. A short last round repeats a term and
-// drops it, so that its loads too are in flight together: most rows have no other round.
+template <class Rest>
+struct AfterLoads {
+  Rest rest;
+};
+
+// A load cannot pass a store that might overlap it, nor a branch that waits for an earlier load.
+// `rest` therefore runs once all loads of a round are issued.
+template <class Rest>
+GNNOPS_INLINE AfterLoads<Rest> after_loads(const Rest& rest) {
+  return {rest};
+}
+
+template <class State>
+GNNOPS_INLINE State completed(const State& term) {
+  return term;
+}
+
+template <class Rest>
+GNNOPS_INLINE auto completed(const AfterLoads<Rest>& term) {
+  return term.rest();
+}
+
+// A short round repeats a term and drops it, so that its loads too are in flight together: most
+// rows have no other round.
+template <class State, class Term, int... kSteps>
+__device__ __forceinline__ void merge_round(State& state, int64_t begin, int64_t end, int64_t step,
+                                            const Term& term,
+                                            std::integer_sequence<int, kSteps...>) {
+  const decltype(term(begin)) terms[] = {
+      term(begin + kSteps * step < end ? begin + kSteps * step : begin)...};
+  GNNOPS_UNROLL
+  for (int i = 0; i < int(sizeof...(kSteps)); ++i) {
+    if (begin + i * step < end) state.merge(completed(terms[i]));
+  }
+}
+
+// Merges term(i) for i = begin, begin + step, ... below end.
 template <class State, class Term>
 __device__ __forceinline__ void merge_terms(State& state, int64_t begin, int64_t end, int64_t step,
                                             const Term& term) {
@@ -36,14 +72,53 @@ __device__ __forceinline__ void merge_terms(State& state, int64_t begin, int64_t
   constexpr int kInFlight = sizeof(State) <= 80 ? 4 : 2;
 #pragma unroll 1
   for (; begin < end; begin += kInFlight * step) {
-    State terms[kInFlight];
-    GNNOPS_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      terms[i] = term(begin + i * step < end ? begin + i * step : begin);
+    merge_round(state, begin, end, step, term, std::make_integer_sequence<int, kInFlight>{});
+  }
+}
+
+// A large plan takes one launch for the tails of its long rows, and one for the heads of all rows.
+// On a small plan a launch costs more than the work, so a block takes the tails of its own rows.
+enum class Stage { kTails, kHeads, kBoth };
+
+// Calls f(stage, blocks) for each launch. A row or a slot has `tiles` items.
+template <class F>
+void for_stages(const Adjacency& a, int64_t tiles, dim3 block, const F& f) {
+  constexpr int64_t kMostRounds = 32;  // that one block could be left with
+  const int64_t tails = ceil_div(Split::slots(a) * tiles, block.y);
+  if (tails > kMostRounds) f(Stage::kTails, tails);
+  f(tails > kMostRounds ? Stage::kHeads : Stage::kBoth, ceil_div(a.rows * tiles, block.y));
+}
+
+// Calls f(part, item, is_tail) for this thread's parts. What f has written for a tail can be read
+// at the row's head. An item is a slot or a row, times `tiles`, plus a tile.
+template <class F>
+__device__ __forceinline__ void for_own_parts(const Adjacency& a, int64_t tiles, Stage stage,
+                                              const F& f) {
+  const int64_t first = int64_t(blockIdx.x) * blockDim.y;
+  int64_t item = item_of_thread();
+  int rounds = stage == Stage::kTails;
+  if (stage == Stage::kBoth) {
+    const int32_t begin = a.offsets[first / tiles];
+    const int32_t end = a.offsets[lesser(ceil_div(first + blockDim.y, tiles), a.rows)];
+    if (end - begin > kPartLength) {
+      const int32_t slots = ceil_div(end, kPartLength) - begin / kPartLength;
+      item = begin / kPartLength * tiles + threadIdx.y;
+      rounds = (uint32_t(slots * tiles) + blockDim.y - 1) / blockDim.y;
     }
-    GNNOPS_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      if (begin + i * step < end) state.merge(terms[i]);
+  }
+#pragma unroll 1
+  for (int left = rounds; left >= (stage == Stage::kTails); --left, item += blockDim.y) {
+    const bool is_tail = left > 0;
+    if (!is_tail && rounds > 0) {
+      __syncthreads();
+      item = item_of_thread();
+    }
+    const int64_t unit = item / tiles;
+    if (unit >= (is_tail ? Split::slots(a) : a.rows)) continue;
+    const Part part = is_tail ? Split::tail(a, unit) : Split::head(a, unit);
+    const bool is_own = uint64_t(item + (part.row - unit) * tiles - first) < blockDim.y;
+    if (!is_tail || (part.begin < part.end && (is_own || stage == Stage::kTails))) {
+      f(part, item, is_tail);
     }
   }
 }
@@ -79,24 +154,35 @@ GNNOPS_KERNEL map_rows_kernel(int64_t rows, int64_t width, F f) {
   }
 }
 
-// Launched twice: over the slots, to leave the tails of long rows in `partial`, then over the rows.
+// The tails of long rows are left in `partial` for their heads.
 template <class L, class F, class State>
-GNNOPS_KERNEL reduce_rows_kernel(Adjacency a, int64_t width, F f, State* partial, bool tails) {
-  const int64_t item = item_of_thread(), tiles = L::tiles(width);
-  if (item >= (tails ? Split::slots(a) : a.rows)) return;
-  const Part part = tails ? Split::tail(a, item) : Split::head(a, item);
-  if (tails && part.begin >= part.end) return;
-  for (int64_t tile = threadIdx.x; tile < tiles; tile += blockDim.x) {
-    const L lanes(width, tile);
-    State state = State::start();
-    merge_terms(state, part.begin, part.end, 1,
-                [&](int64_t position) { return f.term(lanes, part.row, position); });
-    if (tails) {
-      partial[item * tiles + tile] = state;
-    } else {
-      merge_tails(state, a, part, partial + tile, tiles);
-      f.finish(lanes, part.row, state);
+GNNOPS_KERNEL reduce_rows_kernel(Adjacency a, int64_t width, F f, State* partial, Stage stage) {
+  const int64_t tiles = L::tiles(width);
+  for_own_parts(a, 1, stage, [&](const Part& part, int64_t item, bool is_tail) GNNOPS_ALWAYS {
+    for (int64_t tile = threadIdx.x; tile < tiles; tile += blockDim.x) {
+      const L lanes(width, tile);
+      State state = State::start();
+      merge_terms(state, part.begin, part.end, 1,
+                  [&](int64_t position) { return f.term(lanes, part.row, position); });
+      if (is_tail) {
+        partial[item * tiles + tile] = state;
+      } else {
+        merge_tails(state, a, part, partial + tile, tiles);
+        f.finish(lanes, part.row, state);
+      }
     }
+  });
+}
+
+// Leaves the merged states of each threadIdx.x with its thread whose threadIdx.y is 0.
+template <class State>
+__device__ __forceinline__ void merge_block(State& state) {
+  __shared__ State states[kBlockThreads];
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  for (unsigned half = kBlockThreads / 2; half >= blockDim.x; half /= 2) {
+    if (thread >= half && thread < 2 * half) states[thread] = state;
+    __syncthreads();
+    if (thread < half) state.merge(states[thread + half]);
   }
 }
 
@@ -107,7 +193,6 @@ constexpr int kColumnRows = kBlockThreads / kColumnTiles;
 template <class L, class F, class State>
 GNNOPS_KERNEL reduce_columns_kernel(int64_t count, int64_t width, F f, State* partial,
                                     bool merging) {
-  __shared__ State states[kColumnRows][kColumnTiles];
   const int64_t tiles = L::tiles(width), tile = int64_t(blockIdx.x) * kColumnTiles + threadIdx.x;
   const L lanes(width, tile);
   State state = State::start();
@@ -115,11 +200,7 @@ GNNOPS_KERNEL reduce_columns_kernel(int64_t count, int64_t width, F f, State* pa
     merge_terms(state, blockIdx.y * kColumnRows + threadIdx.y, count, gridDim.y * kColumnRows,
                 [&](int64_t i) { return merging ? partial[i * tiles + tile] : f.term(lanes, i); });
   }
-  for (unsigned half = kColumnRows / 2; half > 0; half /= 2) {
-    if (threadIdx.y >= half && threadIdx.y < 2 * half) states[threadIdx.y][threadIdx.x] = state;
-    __syncthreads();
-    if (threadIdx.y < half) state.merge(states[threadIdx.y + half][threadIdx.x]);
-  }
+  merge_block(state);
   if (threadIdx.y > 0 || tile >= tiles) return;
   if (gridDim.y == 1) {
     f.finish(lanes, state);
@@ -176,13 +257,12 @@ void map_rows(Context& context, int64_t rows, int64_t width, const F& f) {
 template <class F>
 void reduce_rows(Context& context, const Adjacency& a, int64_t width, const F& f) {
   with_lanes<typename F::T>(context, width, [&]<class L>() {
-    using State = decltype(f.term(L(width, 0), 0, 0));
-    const int64_t slots = Split::slots(a);
-    State* partial = context.scratch<State>(slots * L::tiles(width));
+    using State = decltype(completed(f.term(L(width, 0), 0, 0)));
+    State* partial = context.scratch<State>(Split::slots(a) * L::tiles(width));
     const dim3 block = row_block(L::tiles(width));
-    const auto kernel = reduce_rows_kernel<L, F, State>;
-    launch(context, kernel, ceil_div(slots, block.y), block, a, width, f, partial, true);
-    launch(context, kernel, ceil_div(a.rows, block.y), block, a, width, f, partial, false);
+    for_stages(a, 1, block, [&](Stage stage, int64_t blocks) {
+      launch(context, reduce_rows_kernel<L, F, State>, blocks, block, a, width, f, partial, stage);
+    });
   });
 }
 
