@@ -8,6 +8,13 @@
 cmake_minimum_required(VERSION 3.25)
 project(gnnops LANGUAGES CXX)
 
+set(GNNOPS_BACKENDS all CACHE STRING
+    "Kernel libraries: baseline, avx2, avx512 and cuda; all; or native, those that load here")
+option(GNNOPS_OWN_CARDS "If this machine has cards, compile for no others" OFF)
+if(NOT GNNOPS_BACKENDS)  # the Makefile has pip install the Python files alone
+  return()
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -24,7 +31,7 @@ include_directories(csrc)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 function(ask_python variable code)
-  execute_process(COMMAND "${Python_EXECUTABLE}" -c "${code}" OUTPUT_VARIABLE answer
+  execute_process(COMMAND "${Python_EXECUTABLE}" -W ignore -c "${code}" OUTPUT_VARIABLE answer
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(${variable} "${answer}" PARENT_SCOPE)
 endfunction()
@@ -44,16 +51,20 @@ target_compile_definitions(torch_stable INTERFACE TORCH_TARGET_VERSION=0x020b000
 target_link_libraries(torch_stable INTERFACE
                       "${torch_dir}/lib/libtorch_cpu${CMAKE_SHARED_LIBRARY_SUFFIX}")
 
-set(available baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND available avx2 avx512)
+set(backends ${GNNOPS_BACKENDS})
+if(all IN_LIST backends)
+  list(APPEND backends baseline cuda)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND backends avx2 avx512)
+  endif()
 endif()
-include(CheckLanguage)
-check_language(CUDA)
-if(CMAKE_CUDA_COMPILER)
-  list(APPEND available cuda)
+if(native IN_LIST backends)
+  ask_python(native [[
+import torch
+level = {'AVX2': 'avx2', 'AVX512': 'avx512'}.get(torch.backends.cpu.get_cpu_capability(), 'baseline')
+print(level, *['cuda'][:torch.cuda.device_count()], sep=';')]])
+  list(APPEND backends ${native})
 endif()
-set(GNNOPS_BACKENDS "${available}" CACHE STRING "Kernel libraries to build")
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/*/binding.cpp)
 file(GLOB cpu_binding_sources CONFIGURE_DEPENDS csrc/*/cpu_binding.cpp)
@@ -79,7 +90,7 @@ endfunction()
 set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 foreach(level baseline avx2 avx512)
-  if(level IN_LIST GNNOPS_BACKENDS)
+  if(level IN_LIST backends)
     add_kernel_library(${level} ${kernel_sources} ${cpu_sources})
     target_link_libraries(${level} PRIVATE cpu_bindings)
     target_compile_options(${level} PRIVATE ${flags_${level}} -ffp-contract=fast -fno-math-errno)
@@ -87,7 +98,7 @@ foreach(level baseline avx2 avx512)
   endif()
 endforeach()
 
-if(cuda IN_LIST GNNOPS_BACKENDS)
+if(cuda IN_LIST backends)
   include(cmake/cuda.cmake)
 endif()
 
@@ -95,7 +106,7 @@ file(GLOB module_sources CONFIGURE_DEPENDS csrc/*/module.cpp)
 pybind11_add_module(_C NO_EXTRAS ${module_sources})
 target_precompile_headers(_C PRIVATE csrc/common/module.h)
 target_link_libraries(_C PRIVATE host ${CMAKE_DL_LIBS})
-target_compile_definitions(_C PRIVATE
+set_property(SOURCE csrc/common/module.cpp PROPERTY COMPILE_DEFINITIONS
   GNNOPS_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   GNNOPS_TORCH_VERSION="${torch_version}"
   GNNOPS_CUDA_VERSION="${CMAKE_CUDA_COMPILER_VERSION}"
@@ -105,4 +116,5 @@ install(TARGETS _C DESTINATION gnnops)
 # Test-only libraries, which are built on request and never installed.
 if(EXISTS "${PROJECT_SOURCE_DIR}/tests/simt/CMakeLists.txt")
   add_subdirectory(tests/simt EXCLUDE_FROM_ALL)
+  add_subdirectory(tests/pretend EXCLUDE_FROM_ALL)
 endif()

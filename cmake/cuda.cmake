@@ -1,28 +1,26 @@
 # The CUDA kernel library. It needs nvcc, but neither a GPU nor a CUDA build of torch.
 
-set(requested "$ENV{TORCH_CUDA_ARCH_LIST}")
-if(NOT requested)
-  # Ampere and everything later, plus the cards of this machine.
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE cards RESULT_VARIABLE failed ERROR_QUIET)
-  set(requested "8.0 9.0+PTX")
-  if(NOT failed)
-    string(APPEND requested " ${cards}")
-  endif()
-endif()
-
-string(REGEX MATCHALL "[^ ;,\n]+" requested "${requested}")
 set(CMAKE_CUDA_ARCHITECTURES "")
-foreach(entry IN LISTS requested)
-  if(NOT entry MATCHES "^([0-9]+)\\.([0-9][af]?)(\\+PTX)?$")
-    message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST takes entries such as 8.6 or 9.0+PTX, not ${entry}")
+find_program(nvcc NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc HINTS ENV CUDA_PATH PATH_SUFFIXES bin
+             NO_CMAKE_SYSTEM_PATH)
+if(nvcc)
+  include(cmake/cuda_architectures.cmake)
+endif()
+if(CMAKE_CUDA_ARCHITECTURES)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(NOT (CMAKE_CUDA_ARCHITECTURES AND CMAKE_CUDA_COMPILER))
+  if(CMAKE_CUDA_ARCHITECTURES)
+    message(WARNING "${nvcc} cannot compile a trial file. CUDAHOSTCXX may name a C++ compiler that "
+                    "it supports. gnnops is built for the CPU only.")
+  elseif(nvcc)
+    message(WARNING "gnnops is built for the CPU only.")
+  elseif(NOT GNNOPS_BACKENDS STREQUAL all)
+    message(WARNING "nvcc is not on PATH, so gnnops is built for the CPU only.")
   endif()
-  list(APPEND CMAKE_CUDA_ARCHITECTURES "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real")
-  if(CMAKE_MATCH_3)
-    list(APPEND CMAKE_CUDA_ARCHITECTURES "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-virtual")
-  endif()
-endforeach()
-list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
+  return()
+endif()
 
 # As torch.cuda.get_arch_list() spells them.
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " cuda_architectures)
