@@ -9,11 +9,17 @@ import torch
 from gnnops._backends import MISSING, SIMD, native
 from gnnops._version import __version__
 from gnnops.ops.aggregate import aggregate
+from gnnops.references import compare_families
 
 
-def report() -> dict[str, Any]:
-    """Versions, kernels and a list of `problems`, found by running an op on each device."""
+def report(check: bool = False) -> dict[str, Any]:
+    """Versions, kernels and a list of `problems`, found by running an op on each device.
+
+    With `check`, every family of ops is also compared with a reference there, and `checks` has each
+    one's largest error in each dtype.
+    """
     problems: list[str] = []
+    checks: dict[str, Any] = {}
     build: dict[str, Any] = {}
     try:
         build = {
@@ -26,8 +32,11 @@ def report() -> dict[str, Any]:
         problems.append(str(error))
     gpus = range(torch.cuda.device_count())
     for device in ["cpu", *(f"cuda:{index}" for index in gpus)]:
-        if problem := _try_kernel(torch.device(device)):
+        if problem := problem_on(torch.device(device)):
             problems.append(problem)
+        elif check:
+            checks[device], faults = compare_families(torch.device(device))
+            problems += faults
     return {
         "gnnops": __version__,
         "python": platform.python_version(),
@@ -39,6 +48,7 @@ def report() -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "cuda_kernels": f"not loaded: {MISSING['cuda']}" if MISSING["cuda"] else "loaded",
         "gpus": [_describe_gpu(index) for index in gpus],
+        **({"checks": checks} if check else {}),
         "problems": problems,
     }
 
@@ -55,7 +65,8 @@ def _describe_gpu(index: int) -> str:
     return f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})"
 
 
-def _try_kernel(device: torch.device) -> str | None:
+def problem_on(device: torch.device) -> str | None:
+    """Why the kernels do not run on `device`, if they do not."""
     if MISSING[device.type]:
         return MISSING[device.type]
     try:

@@ -10,7 +10,7 @@ LAYERS = [
     "ops",
     "structure data",
     "pyg torch_scatter",
-    "nn wl transforms plot diagnostics",
+    "nn wl transforms plot diagnostics references",
     "models graph_kernels",
     "training",
     "cli",

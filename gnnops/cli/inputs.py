@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from gnnops import data
+from gnnops import data, diagnostics
+from gnnops.training.distributed import own_device
 
 _READING: dict[str, dict[str, Any]] = {
     "target": {"metavar": "COLUMNS", "help": "a table's target columns, between commas"},
@@ -42,7 +43,13 @@ def device(name: str | None) -> torch.device:
     known = ["cpu", *(["cuda", *gpus] if gpus else [])]
     if name not in (None, *known):
         raise ValueError(f"there is no device {name} here; choose from {', '.join(known)}")
-    return torch.device(name or ("cuda" if gpus else "cpu"))
+    chosen = torch.device(name or ("cuda" if gpus else "cpu"))
+    if chosen.type == "cpu" or not (problem := diagnostics.problem_on(own_device(chosen))):
+        return chosen
+    if name is not None:
+        raise RuntimeError(problem)
+    show_notes([f"using the CPU, as {problem}"])
+    return torch.device("cpu")
 
 
 def read(source: str, task: str, options: argparse.Namespace, **more: Any) -> data.Dataset:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -15,6 +16,9 @@ from gnnops.nn.collective import summed
 from gnnops.training.splits import deal
 
 T = TypeVar("T")
+# The others wait while the first process downloads, or fits a graph kernel. NCCL's default is ten
+# minutes. A process that dies does not keep them waiting, since torchrun then stops them all.
+_PATIENCE = timedelta(hours=24)
 
 
 def processes() -> int:
@@ -29,16 +33,28 @@ def is_leader() -> bool:
     return rank() == 0
 
 
+def _is_launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def own_device(device: torch.device) -> torch.device:
+    """Under `torchrun`, each process takes the GPU of its local rank."""
+    if device.type != "cuda" or not _is_launched():
+        return device
+    if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"torchrun started more processes here than the {count} GPU(s)")
+    return torch.device("cuda", index)
+
+
 @contextmanager
 def joined(device: torch.device) -> Iterator[torch.device]:
     """Joins the other processes of `torchrun`, if any, and yields this one's own device."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if not _is_launched():
         yield device
         return
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        torch.cuda.set_device(device := own_device(device))
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         yield device
     finally:

@@ -2,7 +2,10 @@
 
 import ctypes
 import mmap
+import resource
+import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -46,9 +49,12 @@ class Peak:
 def keep_freed_memory(largest: int = 2**28) -> None:
     """Has glibc reuse freed blocks up to this size, and not fetch and clear pages at every step.
 
-    It holds for the whole process, so only a program's entry point may call it.
+    It holds for the whole process, so only a program's entry point may call it. With another C
+    library it does nothing.
     """
-    trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+    if (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)) is None:
+        return
+    trim_threshold, mmap_threshold = -1, -3
     mallopt(trim_threshold, -1)
     mallopt(mmap_threshold, 2**25)  # the most that older versions accept
     mallopt(mmap_threshold, largest)
@@ -60,7 +66,15 @@ class _Heap(ctypes.Structure):
 
 def _in_use() -> int:
     """Unlike the resident memory, this sees it when freed pages are used again."""
-    if (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:  # before glibc 2.33
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    if (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:  # glibc 2.33 brought it
+        return _resident()
     ask.restype, mapped, allocated = _Heap, 4, 7
     return (counts := ask().counts)[mapped] + counts[allocated]
+
+
+def _resident() -> int:
+    """Without /proc, the most that the process has had so far."""
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
