@@ -1,12 +1,11 @@
-"""The journal as a page of Markdown."""
+"""The results as a page of Markdown."""
 
 from collections import Counter
 from collections.abc import Iterator
 from statistics import geometric_mean
 
 from benchmarks.check import targets
-from benchmarks.check.journal import Journal, Record
-from benchmarks.check.parts import DTYPES, PARTS
+from benchmarks.check.results import DTYPES, PARTS, Record, timings
 from benchmarks.tables import CASE_COLUMNS, header, line
 
 _STATES = {"passed": "passed", "failed": "failed", "skipped": "skipped", "waiting": "not reached"}
@@ -38,7 +37,7 @@ def _verdict(target: targets.Target, ratios: list[float], wanted: int) -> list[s
 
 
 def _targets(records: list[Record], dtype: str) -> Iterator[str]:
-    results, machine = {r["name"]: r["result"] for r in records}, records[-1]["machine"]
+    results, machine = {r["result"]["name"]: r["result"] for r in records}, records[-1]["machine"]
     yield (
         f"\n## {dtype}: copy {machine['bytes_per_second'] / 1e9:.0f} GB/s, "
         f"GEMM {machine['flops_per_second'] / 1e12:.2f} TFLOP/s"
@@ -60,19 +59,19 @@ def _last_error(message: str) -> str:
     return next((text for text in lines if text.startswith("E ")), lines[-1])[:160]
 
 
-def page(journal: Journal, most: int | None = None) -> Iterator[str]:
+def page(results: dict[str, list[Record]], most: int | None = None) -> Iterator[str]:
     """With `most`, the lists have at most so many entries, and single cases are left out."""
-    parts = {part: journal.records(part) for part in ("build", *PARTS)}
-    found = next((record["found"] for record in parts["build"] if "found" in record), None)
+    parts = {part: results[part] for part in ("build", *PARTS)}
+    found = next((record["found"] for record in parts["commands"] if "found" in record), None)
     if found:
         yield from _machine(found)
     yield header("part", *_STATES.values())
     for part, records in parts.items():
-        counts = Counter(record["status"].replace("running", "waiting") for record in records)
+        counts = Counter(record["status"] for record in records)
         yield line(part, *([counts[s] for s in _STATES] if records else ["", "", "", "all"]))
 
     for dtype in DTYPES:
-        if timed := [record for record in parts[dtype] if "result" in record]:
+        if timed := timings(parts, dtype):
             yield from _targets(timed, dtype)
             if most is None:
                 yield header(*CASE_COLUMNS)
@@ -91,6 +90,6 @@ def page(journal: Journal, most: int | None = None) -> Iterator[str]:
         items = [
             f"{r['part']}: {r['name']} {_last_error(r.get('message', '')) * (status != 'waiting')}"
             for r in everything
-            if r["status"].replace("running", "waiting") == status
+            if r["status"] == status
         ]
         yield from _listed(_STATES[status].capitalize(), items, most)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from benchmarks.check import machine_code
-from benchmarks.check.parts import TRITON_KERNELS
+from benchmarks.check.results import TRITON_KERNELS
 from gnnops._backends import native
 
 
@@ -11,6 +11,19 @@ def test_no_cuda_kernel_uses_local_memory():
     kernels = machine_code.resources()
     assert len({kernel.name for kernel in kernels}) == len(kernels) > 100
     assert [kernel for kernel in kernels if kernel.local_bytes] == []
+
+
+def test_half_precision_products_do_not_spill_on_sm_75():
+    built = machine_code.compile_launches(torch.float16, 128, architecture=75)
+    assert [machine_code.triton_kernel(one, "").local_bytes for one in built] == [0] * 5
+
+
+@pytest.mark.parametrize(
+    ("stores", "wide"),
+    [("STG.E.128 STG.E", True), ("STG.E STG.E", False), ("STG.E.128 STG.E.U16", False)],
+)
+def test_a_split_store_is_noticed(stores, wide):
+    assert machine_code.stores_wide(stores) == wide
 
 
 def test_triton_kernels_compile_when_every_size_is_one():
