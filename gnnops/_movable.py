@@ -9,7 +9,9 @@ from torch import Tensor
 from gnnops._compat import export_class, export_named_tuple
 from gnnops._moved import old_paths
 
+T = TypeVar("T")
 M = TypeVar("M", bound="Movable")
+_ALIGNMENT = 16  # bytes, which the kernels' widest loads need
 
 
 def _allow_loading(cls: Any) -> None:
@@ -35,6 +37,39 @@ def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
         items = [map_tensors(function, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return value
+
+
+def sent(value: T, device: torch.device) -> T:
+    """`value` with its tensors on `device`. To a GPU they go in one copy, from pinned memory, for
+    which the host does not wait. They then share their storage, so they are for reading only."""
+    if device.type == "cpu":
+        return value
+    places: dict[int, tuple[Tensor, int]] = {}
+    size = 0
+
+    def reserve(tensor: Tensor) -> None:
+        nonlocal size
+        plain = tensor.is_cpu and tensor.layout == torch.strided and not tensor.requires_grad
+        if plain and id(tensor) not in places:
+            places[id(tensor)] = tensor.contiguous(), size // tensor.element_size()
+            size += -(-tensor.nbytes // _ALIGNMENT) * _ALIGNMENT
+
+    def views(block: Tensor) -> dict[int, Tensor]:
+        typed = {dtype: block.view(dtype) for dtype in {one.dtype for one, _ in places.values()}}
+        return {
+            key: typed[one.dtype].as_strided(one.shape, one.stride(), start)
+            for key, (one, start) in places.items()
+        }
+
+    map_tensors(reserve, value)
+    staged = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+    for key, view in views(staged).items():
+        view.copy_(places[key][0])
+    arrived = views(staged.to(device, non_blocking=True))
+    # Compiled code can fail on an input that is a view of another, and `detach` hides that.
+    return map_tensors(
+        lambda t: arrived[id(t)].detach() if id(t) in arrived else t.to(device), value
+    )
 
 
 class Movable:

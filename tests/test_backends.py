@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,8 @@ LEVELS = ["baseline", "avx2", "avx512"]
 SORT_TEST = "tests/test_graph.py::test_plan_is_a_stable_sort"
 
 
-def run_kernel_tests(*arguments, **environment):
-    command = [sys.executable, "-m", "pytest", "-qxs", "-m", "kernel", "-p", "no:cacheprovider"]
+def run_tests(*arguments, **environment):
+    command = [sys.executable, "-m", "pytest", "-qxs", "-p", "no:cacheprovider"]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | environment
     done = subprocess.run(
         [*command, *arguments],
@@ -29,23 +30,28 @@ def run_kernel_tests(*arguments, **environment):
     return done.returncode, done.stdout
 
 
-def run_under_shim(library, *tests):
+run_kernel_tests = partial(run_tests, "-m=kernel")
+
+
+def shim(library):
+    """The option and the environment that put this library in place of the CPU's kernels."""
     path = SHIMS / f"{library}.so"
     assert path.exists(), f"{path} is missing; `make test` builds it"
     runtimes = [
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")  # ASan must find the C++ runtime at start-up
     ]
-    return run_kernel_tests(
-        *tests,
-        f"--kernels={path}",
-        "-m=kernel and not triton",
-        LD_PRELOAD=" ".join(runtimes),
+    return f"--kernels={path}", {
+        "LD_PRELOAD": " ".join(runtimes),
         # Fresh memory reads as NaN, so that an output left unwritten fails its comparison.
-        ASAN_OPTIONS="detect_leaks=0:malloc_context_size=0:alloc_dealloc_mismatch=0:"
-        "quarantine_size_mb=16:"
-        "malloc_fill_byte=255:max_malloc_fill_size=16777216",
-    )
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:alloc_dealloc_mismatch=0:"
+        "quarantine_size_mb=16:malloc_fill_byte=255:max_malloc_fill_size=16777216",
+    }
+
+
+def run_under_shim(library, *tests):
+    option, environment = shim(library)
+    return run_tests(*tests, option, "-m=kernel and not triton", **environment)
 
 
 @pytest.mark.parametrize("level", LEVELS[: LEVELS.index(SIMD)])

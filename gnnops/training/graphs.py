@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnops._movable import sent
 from gnnops.data import Batch, Dataset, Loader
 from gnnops.models import Network
 from gnnops.nn import consistency_loss
@@ -67,14 +68,14 @@ def fit(
     own_loss = model.own_loss() if loop.loss is None else None
     layered = consistency or own_loss
 
-    def loss_of(forward: Callable[..., Any], batch: Batch, ids: Tensor, share: Tensor) -> Tensor:
+    def loss_of(forward: Callable[..., Any], batch: Batch, y: Tensor, share: Tensor) -> Tensor:
         found = forward(batch)
         parts = [found[0], *found[1]] if layered else [found]
-        out, *layers = (gathered(rows, share, len(ids)) for rows in parts)
+        out, *layers = (gathered(rows, share, len(y)) for rows in parts)
         if own_loss:
-            loss = gathered(own_loss(batch, parts[0], parts[-1]), share, len(ids)).mean()
+            loss = gathered(own_loss(batch, parts[0], parts[-1]), share, len(y)).mean()
         else:
-            loss = task.loss(out, y[ids].to(out.device))
+            loss = task.loss(out, y)
         if not consistency:
             return loss
         layers[0] = layers[0].detach()  # spares backward a gradient that is all zeros
@@ -86,10 +87,10 @@ def fit(
         order.generator = generator
         for positions in order.draw():
             share = own_share(costs[ids := train[positions]])
-            batch = prepared.batch(ids[share]).to(model.device)
+            batch, *rest = sent((prepared.batch(ids[share]), y[ids], share), model.device)
             if "random_features" in prepared.reading:  # fixed ones would be learned by heart
                 batch.node_attr = torch.randn_like(batch.x)
-            yield partial(loss_of, forward, batch, ids, share), len(ids)
+            yield partial(loss_of, forward, batch, *rest), len(ids)
 
     @cache
     def held_out(part: str) -> tuple[Tensor, Tensor, Dataset]:
@@ -133,7 +134,7 @@ def _sample(
 
     def run() -> None:
         for ids in Loader(chosen, _EVALUATION_BATCH).draw():
-            model(chosen.batch(ids[share(chosen.costs[ids])]).to(model.device))
+            model(sent(chosen.batch(ids[share(chosen.costs[ids])]), model.device))
 
     return run
 
@@ -182,7 +183,7 @@ def embed_layers(
 ) -> list[Tensor]:
     """All graphs' vectors after each layer, on the CPU. Puts the model in eval mode."""
     loader = Loader(model.prepare(data), batch_size)
-    found = [model.eval().forward_layers(batch.to(model.device))[1] for batch in loader]
+    found = [model.eval().forward_layers(sent(batch, model.device))[1] for batch in loader]
     return [torch.cat(layer).cpu() for layer in zip(*found, strict=True)]
 
 
@@ -190,4 +191,4 @@ def embed_layers(
 def _outputs(model: Network, prepared: Dataset, batch_size: int) -> Tensor:
     model.eval()
     batches = Loader(prepared, batch_size) if len(prepared) else [prepared.batch(torch.arange(0))]
-    return torch.cat([model(batch.to(model.device)) for batch in batches])
+    return torch.cat([model(sent(batch, model.device)) for batch in batches])

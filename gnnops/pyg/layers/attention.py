@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.ops._reductions import reduction
+from gnnops.ops.aggregate import reduce_over
 from gnnops.ops.attention import dot_attention, gat_attention, gatv2_attention
 from gnnops.ops.linear import linear
-from gnnops.ops.scatter import scatter
-from gnnops.plans.graph import Graph
+from gnnops.plans.graph import Graph, plan_own_index
 from gnnops.pyg.aggregations import BASIC, layer_reductions, reductions
 from gnnops.pyg.layers.base import (
     Channels,
@@ -300,7 +300,8 @@ def _with_loops(layer: _GATBase, edge_attr: Tensor, graph: Graph) -> Tensor:
         # The loops that are replaced go to a group of their own, past the last node.
         sources, targets = given_edges(layer, graph)
         groups = targets.masked_fill(sources == targets, graph.num_nodes)
-        rows = scatter(edge_attr, groups, 0, graph.num_nodes + 1, fill)[:loops]
+        plan = plan_own_index(groups, graph.num_nodes + 1)
+        rows = reduce_over(edge_attr, plan, fill)[:loops]
     else:
         rows = edge_attr.new_zeros(loops, edge_attr.size(1))
         rows = rows + (fill.to(rows) if isinstance(fill, Tensor) else fill)
