@@ -22,6 +22,9 @@ def read_networkx(
 def count_distances(
     offsets: _Array, targets: _Array, ptr: _Array, labels: _Array, kinds: int, largest: int, /
 ) -> tuple[_Array, _Array, _Array]: ...
+def tally(
+    tables: Sequence[_Array], ptr: _Array, weights: _Array | None, /
+) -> tuple[_Array, _Array, _Array, int]: ...
 
 class SimpleGraph:
     undirected: bool

@@ -4,7 +4,7 @@
 namespace gnnops {
 namespace {
 
-// SciPy's compressed rows with sorted indices, whose entries are trusted.
+// SciPy's compressed rows with no repeated index, whose entries are trusted.
 SparseRows sparse_rows(Call& call, const std::vector<Tensor>& parts) {
   GNNOPS_CHECK(parts.size() == 3, "a sparse matrix is its offsets, indices and values");
   const Shape entries{parts[1].numel()};

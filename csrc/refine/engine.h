@@ -73,8 +73,27 @@ struct Signature {
   void describe(const Rule& rule, int64_t item) {
     ordered.clear(), pairs.clear(), longer.clear();
     rule(item, *this);
-    std::ranges::sort(pairs);
-    std::ranges::sort(longer);
+    if (pairs.size() > 8) std::ranges::sort(pairs);
+    // A few are sorted with no branch on their values, which would be mispredicted.
+    for (size_t end = pairs.size() > 8 ? 0 : pairs.size(); end > 1; --end) {
+      for (size_t i = 1; i < end; ++i) {
+        const uint64_t a = pairs[i - 1], b = pairs[i], swap = (a ^ b) & -uint64_t(b < a);
+        pairs[i - 1] = a ^ swap, pairs[i] = b ^ swap;
+      }
+    }
+    if (!longer.empty()) std::ranges::sort(longer);
+  }
+
+  // As ==, without the calls of memcmp, which take longer than most signatures.
+  bool same(const Signature& other) const {
+    const auto equal = [](const std::vector<uint64_t>& a, const std::vector<uint64_t>& b) {
+      uint64_t differences = a.size() ^ b.size();
+      for (size_t i = 0, count = differences ? 0 : a.size(); i < count; ++i) {
+        differences |= a[i] ^ b[i];
+      }
+      return differences == 0;
+    };
+    return equal(ordered, other.ordered) && equal(pairs, other.pairs) && longer == other.longer;
   }
 
   auto operator<=>(const Signature&) const = default;
@@ -83,33 +102,48 @@ struct Signature {
 // Replaces each hash by its group's number, in order of first appearance, and returns the first
 // item of each group.
 inline std::vector<uint32_t> group_hashes(std::span<int64_t> colours) {
-  std::vector<uint32_t> firsts, slots(64);  // a slot holds a group's number plus one
+  // A slot holds a group's number plus one, which is also its place in the two other lists.
+  std::vector<uint32_t> firsts, slots;
   std::vector<uint64_t> hashes;
-  const auto slot_of = [&](uint64_t hash) -> uint32_t& {
-    for (uint64_t i = hash;; ++i) {
-      uint32_t& slot = slots[i & (slots.size() - 1)];
-      if (slot == 0 || hashes[slot - 1] == hash) return slot;
+  uint32_t groups = 0;
+  constexpr int64_t kRun = 1 << 14;
+  const int64_t count = colours.size();
+  Work work(kRefining, count, kRun);
+  work.run(1, [&](int64_t) {
+    while (const auto range = work.take()) {
+      const size_t most = groups + range->end - range->begin;
+      const bool grows = 3 * most > slots.size();
+      if (grows) slots.assign(std::bit_ceil(std::min<size_t>(8 * most, 3 * count)), 0);
+      firsts.resize(most + 1), hashes.resize(most + 1);
+      uint32_t *table = slots.data(), *first = firsts.data(), found = groups;
+      uint64_t *known = hashes.data(), mask = slots.size() - 1;
+      const auto slot_of = [=](uint64_t hash) -> uint32_t& {
+        known[0] = hash;  // so that an empty slot ends the search too
+        for (uint64_t i = hash;; ++i) {
+          if (known[table[i & mask]] == hash) return table[i & mask];
+        }
+      };
+      for (uint32_t group = 1; grows && group <= found; ++group) slot_of(known[group]) = group;
+      for (int64_t item = range->begin; item < range->end; ++item) {
+        __builtin_prefetch(table + (colours[std::min(item + 16, count - 1)] & mask));
+        // Whether a hash is new is too random to branch on.
+        uint32_t& slot = slot_of(colours[item]);
+        const uint32_t fresh = slot == 0;
+        known[found + 1] = colours[item], first[found + 1] = item;
+        found += fresh;
+        colours[item] = (slot |= -fresh & found) - 1;
+      }
+      groups = found;
     }
-  };
-  in_order(colours.size(), [&](int64_t item) {
-    if (4 * hashes.size() > slots.size()) {
-      slots.assign(2 * slots.size(), 0);
-      for (size_t group = 0; group < hashes.size(); ++group) slot_of(hashes[group]) = group + 1;
-    }
-    uint32_t& slot = slot_of(colours[item]);
-    if (slot == 0) {
-      hashes.push_back(colours[item]);
-      firsts.push_back(item);
-      slot = hashes.size();
-    }
-    colours[item] = slot - 1;
   });
-  return firsts;
+  return groups ? std::vector(&firsts[1], &firsts[groups] + 1) : firsts;
 }
 
-// Exact colours count from 0. `cost` is about the length of a signature.
+// Exact colours count from 0. `cost` is about the length of a signature. If that is `one_value`,
+// its hash is a bijection, and nothing needs to be compared.
 template <class Rule>
-Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rule& rule) {
+Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rule& rule,
+                        bool one_value = false) {
   GNNOPS_CHECK(count <= kMaxCount, "there are ", count, " items to colour, but the limit is ",
                kMaxCount);
   Array<int64_t> result(count);
@@ -128,6 +162,7 @@ Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rul
 
   // Group after group, so that a thread describes each group's first item once.
   const std::vector<uint32_t> firsts = group_hashes({colours, size_t(count)});
+  if (one_value && !~mode.hash_mask) return result;
   std::vector<uint32_t> next(firsts.size() + 1), order(count);
   in_order(count, [&](int64_t item) { ++next[colours[item] + 1]; });
   std::partial_sum(next.begin(), next.end(), next.begin());
@@ -143,7 +178,7 @@ Array<int64_t> recolour(int64_t count, int64_t cost, const Mode& mode, const Rul
         if (item == first) continue;
         if (known != first) expected.describe(rule, known = first);
         own.describe(rule, item);
-        if (own == expected) continue;
+        if (own.same(expected)) continue;
         const std::lock_guard lock(mutex);
         strays.push_back(item);
       }

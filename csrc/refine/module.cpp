@@ -12,9 +12,12 @@ using Ints = const Array<int32_t>&;
 Array<int64_t> by_columns(const Mode& mode, const std::vector<Array<int64_t>>& columns) {
   std::vector<const int64_t*> data;
   for (const auto& column : columns) data.push_back(column.data());
-  return recolour(columns.at(0).size(), columns.size(), mode, [&](int64_t item, auto& sink) {
-    for (const int64_t* column : data) sink.fixed(column[item]);
-  });
+  return recolour(
+      columns.at(0).size(), columns.size(), mode,
+      [&](int64_t item, auto& sink) {
+        for (const int64_t* column : data) sink.fixed(column[item]);
+      },
+      columns.size() == 1);
 }
 
 // Item i is the multiset colours[starts[i] + j * strides[i]] for j below counts[i].

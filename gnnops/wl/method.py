@@ -11,6 +11,23 @@ from gnnops.wl.labelled import Colours, Labelled
 _ITEM_BYTES = 64  # an item's old and new colours, and the engine's tables
 
 
+def _mirrored(incoming: Any, outgoing: Any) -> bool:
+    """Whether each node has the same edges in as out, so that one side says all."""
+    (offsets, _, labels), nodes = incoming, len(incoming[0]) - 1
+    kinds = int(labels.max(initial=0)) + 1
+    fits = labels.min(initial=0) >= 0 and kinds * nodes**2 < 2**63
+    if not (fits and np.array_equal(offsets, outgoing[0])):
+        return False
+    rows = np.repeat(np.arange(nodes) * (nodes * kinds), np.diff(offsets))
+    keys = [
+        rows + (ends if kinds == 1 else ends.astype(np.int64) * kinds + own)
+        for _, ends, own in (incoming, outgoing)
+    ]
+    for one in keys:
+        one.sort(kind="stable")  # they are nearly sorted
+    return np.array_equal(*keys)
+
+
 class Method:
     """1-WL, and the base of the others.
 
@@ -25,9 +42,15 @@ class Method:
         self.colours = mode.by_columns([graphs.nodes])
         self.absent: Any = None
         plan = [part.numpy() for part in graphs.graph.plan]
+        sides = [
+            (offsets, ends, graphs.edges.take(edges))
+            for offsets, ends, edges in (plan[:3], plan[3:])
+        ]
+        if mode.exact and _mirrored(*sides):
+            del sides[1]
         self.sides = [
-            native.Neighbours(offsets, ends, 2 * graphs.edges[edges] + side)
-            for side, (offsets, ends, edges) in enumerate((plan[:3], plan[3:]))
+            native.Neighbours(offsets, ends, 2 * labels + side)
+            for side, (offsets, ends, labels) in enumerate(sides)
         ]
 
     def refined(self) -> Colours:
