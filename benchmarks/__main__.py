@@ -32,6 +32,7 @@ FAMILIES = [
     "topology",
     "consistency",
     "exact",
+    "graph_kernels",
 ]
 
 

@@ -28,14 +28,15 @@ class Report:
         self._seconds += min(now - self._last, 1)  # a longer gap is a suspended process
         self._percent, self._last = percent, now
         if on_trial and self._seconds >= _TRIAL and done > 0:
-            self._require_time(self._seconds * self._total / done / 3600)
+            require_time(self._what, self._seconds * self._total / done / 3600)
 
     def close(self) -> None:
         self._bar.__exit__()
 
-    def _require_time(self, hours: float) -> None:
-        if hours > float(os.environ.get("GNNOPS_MAX_HOURS", _HOURS)):
-            raise TooMuchWork(
-                f"{self._what} would take about {hours:,.1f} hours; use smaller settings or fewer "
-                "graphs, or set GNNOPS_MAX_HOURS to the time that you will wait"
-            )
+
+def require_time(what: str, hours: float) -> None:
+    if hours > float(os.environ.get("GNNOPS_MAX_HOURS", _HOURS)):
+        raise TooMuchWork(
+            f"{what} would take about {hours:,.1f} hours; use smaller settings or fewer "
+            "graphs, or set GNNOPS_MAX_HOURS to the time that you will wait"
+        )

@@ -1,5 +1,6 @@
 // Shares the pairs of graphs among the threads.
 #include "graph_pairs/matching.h"
+#include "graph_pairs/overlaps.h"
 #include "graph_pairs/tangent.h"
 
 namespace gnnops {
@@ -67,6 +68,14 @@ void matching_kernel(const GraphPairs& pairs, const Features& nodes, const Featu
   require_room(pairs, [](double n, double e) { return 24 * n * n + sizeof(Weighted) * e * e; });
   for_pairs("matching subgraphs", pairs,
             [&](Work& work) { return Matching(pairs, nodes, edges, size, work); });
+}
+
+void overlap_kernel(const double* a, int64_t rows, const double* b, int64_t columns, int64_t size,
+                    double* out) {
+  const Covariances own(a, rows, size), theirs(b, columns, size);
+  parallel_ranges(rows, columns * (size * size * size / 32 + 8), [&](int64_t i, int64_t end) {
+    for (; i < end; ++i) own.overlaps(i, theirs, columns, out + i * columns);
+  });
 }
 
 }  // namespace gnnops

@@ -11,7 +11,6 @@ GraphPairs graph_pairs(Call& call, const Plan& plan, const Tensor& ptr, const Sh
   GNNOPS_CHECK(ranges.size() == 4 && std::ranges::min(ranges) >= 0 &&
                    std::max(ranges[0] + ranges[1], ranges[2] + ranges[3]) <= graphs,
                "the rows and the columns must be ranges of the graphs");
-  call.require_memory(8.0 * ranges[1] * ranges[3], "the Gram matrix");
   out = {call.output({ranges[1], ranges[3]}, ScalarType::Double),
          call.output({graphs}, ScalarType::Double)};
   const int32_t* first = call.input(ptr, "ptr", ScalarType::Int, {graphs + 1});
@@ -51,6 +50,18 @@ std::vector<Tensor> matching_gram(GNNOPS_PLAN_PARAMETERS, const Tensor& ptr, con
   return out;
 }
 
+Tensor overlap_gram(const Tensor& a, const Tensor& b) {
+  GNNOPS_CHECK(a.dim() == 3 && b.dim() == 3, "a and b must be stacks of square matrices");
+  Call call(a, "a");
+  const int64_t rows = a.size(0), columns = b.size(0), size = a.size(1);
+  const Tensor out = call.output({rows, columns}, ScalarType::Double);
+  overlap_kernel(call.input(a, "a", ScalarType::Double, {rows, size, size}), rows,
+                 call.input(b, "b", ScalarType::Double, {columns, size, size}), columns, size,
+                 data_of(out));
+  return out;
+}
+
+GNNOPS_REGISTER(overlap_gram);
 GNNOPS_REGISTER(tangent_gram);
 GNNOPS_REGISTER(matching_gram);
 

@@ -41,4 +41,8 @@ void tangent_kernel(const GraphPairs& pairs, const Features& nodes,
 void matching_kernel(const GraphPairs& pairs, const Features& nodes, const Features& edges,
                      int64_t size);
 
+// out[i, j] = (det a_i det b_j)^¼ / det((a_i + b_j) / 2)^½, for positive definite matrices.
+void overlap_kernel(const double* a, int64_t rows, const double* b, int64_t columns, int64_t size,
+                    double* out);
+
 }  // namespace gnnops

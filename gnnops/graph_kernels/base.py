@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -14,12 +14,20 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gnnops._backends import native
 from gnnops._limits import require_memory
 from gnnops._watch import Report
 from gnnops.data import Dataset, join, load
+from gnnops.data.formats.networkx import is_networkx
 from gnnops.ops.gram import sparse_gram
 
 Matrix = NDArray[np.float64]
+
+
+def _read(graphs: Any) -> Dataset:
+    """No kernel reads targets, and looking for them in many small graphs takes time."""
+    listed = isinstance(graphs, list) and graphs and is_networkx(graphs[0])
+    return load(graphs, targets=[] if listed else None)
 
 
 class Kernel(TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -34,7 +42,7 @@ class Kernel(TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
     learned: tuple[str, ...] = ()
 
     def fit(self, X: Any, y: Any = None) -> "Kernel":
-        self.graphs_ = load(X)
+        self.graphs_ = _read(X)
         self.learn(self.graphs_)
         return self
 
@@ -44,7 +52,7 @@ class Kernel(TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def transform(self, X: Any) -> Matrix:
         check_is_fitted(self)
         fitted = len(self.graphs_)
-        return self.block(join(self.graphs_, load(X)), slice(fitted, None), slice(fitted))
+        return self.block(join(self.graphs_, _read(X)), slice(fitted, None), slice(fitted))
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         return self.block(self.fit(X).graphs_, slice(None), slice(None))
@@ -66,7 +74,8 @@ class CountingKernel(Kernel):
 
     def block(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
         counts = self.features(data).astype(np.float64, copy=False)
-        matrix = gram(counts[rows], counts[columns], self.minimum)
+        a, b = (counts if part == slice(None) else counts[part] for part in (rows, columns))
+        matrix = gram(a, b, self.minimum)
         if not self.normalize:
             return matrix
         own = (counts if self.minimum else counts.multiply(counts)).sum(1)
@@ -156,6 +165,13 @@ def watched(what: str, total: float) -> Iterator[Callable[[float], None]]:
 
     with closing(Report(what, max(float(total), 1))) as report:
         yield advance
+
+
+def tally(tables: Sequence[Any], ptr: Any, weights: Any = None) -> Any:
+    """A CSR array with a block of columns for each table, in which row i counts the columns
+    table[ptr[i]:ptr[i + 1]], or adds up their weights."""
+    *parts, width = native.tally(tables, ptr, weights)
+    return sparse.csr_array(tuple(parts), (len(ptr) - 1, width))
 
 
 def gram(a: Any, b: Any, minimum: bool) -> Matrix:

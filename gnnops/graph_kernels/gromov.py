@@ -1,7 +1,9 @@
 """The fused Gromov-Wasserstein kernel (Vayer et al., 2019)."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import joblib
@@ -71,30 +73,37 @@ class FusedGromovWasserstein(DistanceKernel):
         by_labels = self.features == "labels" or not attributes(data).size(1)
         if by_labels and self.features == "attributes":
             raise DataError(f"{data.name}: the nodes have no attributes; use features='labels'")
-        found, spaces = new_block(data, rows, columns), list(self._spaces(data, by_labels))
-        square, own, theirs = rows == columns, spaces[rows], spaces[columns]
+        found, space = new_block(data, rows, columns), self._spaces(data, by_labels)
+        own, theirs = range(len(data))[rows], range(len(data))[columns]
         sizes = data.sizes().double().numpy() + _PAD
         before = np.append(0, sizes[columns].cumsum())
-        ends = np.arange(len(own)) if square else np.full(len(own), len(theirs))
+        ends = np.arange(len(own)) if own == theirs else np.full(len(own), len(theirs))
         total = sizes[rows] @ before[ends]
 
         def tasks() -> Iterator[tuple[int, int, int]]:
-            for i, (size, end) in enumerate(zip(sizes[rows], ends, strict=True)):
+            for i, (size, end) in enumerate(zip(sizes[rows], ends.tolist(), strict=True)):
                 cuts = np.flatnonzero(np.diff(size * before[:end] // _TASK_STEPS)) + 1
-                yield from ((i, *run) for run in pairwise([0, *cuts.tolist(), int(end)]))
+                yield from ((i, *run) for run in pairwise([0, *cuts.tolist(), end]))
 
         jobs = self.n_jobs or (torch.get_num_threads() if total > _PROCESS_STEPS else 1)
-        solve = joblib.delayed(_solve)
-        with watched("solving transport problems", total) as advance:
-            results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(
-                solve(own[i], theirs[j:end], self.alpha, by_labels) for i, j, end in tasks()
-            )
-            for (i, j, end), values in zip(tasks(), results, strict=True):
-                found[i, j:end] = values
-                advance(sizes[rows][i] * (before[end] - before[j]))
-        return found + found.T if square else found
+        solve = joblib.delayed(partial(_solve, alpha=self.alpha, by_labels=by_labels))
+        results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(
+            solve(space(own[i]), list(map(space, theirs[j:end]))) for i, j, end in tasks()
+        )
+        try:
+            started = list(islice(results, 1))  # starting processes must not count in the estimate
+            with watched("solving transport problems", total) as advance:
+                for (i, j, end), values in zip(tasks(), chain(started, results), strict=True):
+                    found[i, j:end] = values
+                    advance(sizes[own[i]] * (before[end] - before[j]))
+        finally:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that an interruption has left tasks undone
+                results.close()
+        return found + found.T if own == theirs else found
 
-    def _spaces(self, data: Dataset, by_labels: bool) -> Iterator[_Space]:
+    def _spaces(self, data: Dataset, by_labels: bool) -> Callable[[int], _Space]:
+        """Each is made when it is first needed, so that the estimate of the time comes at once."""
         igraph, graph = require("igraph", "isomorphism"), undirected_simple(data.whole.graph)
         require_dense(graph)
         require_memory(4 * float(data.sizes().double().square().sum()), "the shortest paths")
@@ -104,7 +113,11 @@ class FusedGromovWasserstein(DistanceKernel):
             vectors = torch.stack(wl.refine(plain, "wl", self.n_iter).colours, 1).double().numpy()
             table = codes(data).numpy() if codes(data).size(1) else table * np.isin(table, (0, 1))
         edges, offsets = graph.edge_index.T.numpy(), graph.plan.out_offsets.numpy()
-        for first, end in pairwise(graph.ptr.tolist()):
+        ptr = graph.ptr.tolist()
+
+        @cache
+        def space(position: int) -> _Space:
+            first, end = ptr[position : position + 2]
             links, rows = edges[offsets[first] : offsets[end]] - first, table[first:end]
             values = list(map(tuple, rows.tolist()))
             rank = {value: number for number, value in enumerate(sorted(set(values)))}
@@ -114,7 +127,9 @@ class FusedGromovWasserstein(DistanceKernel):
             order, paths = one.vs["node"], np.reshape(one.distances(), (len(rows), len(rows)))
             paths = paths.clip(max=paths[np.isfinite(paths)].max(initial=0) + 1).astype(np.int16)
             key = len(rows), paths.tobytes(), rows[order].tolist()
-            yield _Space(key, paths, vectors[first:end][order])
+            return _Space(key, paths, vectors[first:end][order])
+
+        return space
 
 
 def _solve(own: _Space, others: Sequence[_Space], alpha: float, by_labels: bool) -> Matrix:

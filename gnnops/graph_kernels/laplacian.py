@@ -8,23 +8,20 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from torch import Tensor
 
+from gnnops._library import define
 from gnnops._limits import require_memory
-from gnnops.data import Dataset, load
-from gnnops.graph_kernels.base import (
-    Kernel,
-    Matrix,
-    new_block,
-    require_counts,
-    require_positive,
-    watched,
-)
+from gnnops.data import Dataset
+from gnnops.graph_kernels.base import Kernel, Matrix, require_counts, require_positive
 from gnnops.graph_kernels.inputs import attributes, codes, require_dense, stacks
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import undirected_simple
 from gnnops.structure.ego import EgoNets
 
 _LEAST_EIGENVALUE = 1e-6
-_ENTRIES = 1 << 18  # of the matrices that are factorised at once
+
+_overlap_gram = define(
+    "overlap_gram(Tensor a, Tensor b) -> Tensor", lambda a, b: a.new_empty(a.size(0), b.size(0))
+)
 
 
 class MultiscaleLaplacian(Kernel):
@@ -65,7 +62,7 @@ class MultiscaleLaplacian(Kernel):
         self._fitted = self._embed(data, check_random_state(self.random_state))
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
-        self.fit(data := load(X))
+        data = self.fit(X).graphs_
         return _between(self._fitted, data, slice(None), slice(None))
 
     def block(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
@@ -78,7 +75,11 @@ class MultiscaleLaplacian(Kernel):
         """
         graph, size = undirected_simple(data.whole.graph), self.dimensions
         require_dense(graph)
-        require_memory(24 * graph.num_nodes * size**2, "the matrices of the nodes' balls")
+        require_memory(
+            16 * graph.num_nodes * (size**2 + self.samples), "the matrices of the nodes' balls"
+        )
+        # The largest come first, so that any refusal comes at once.
+        every_ball = [EgoNets(graph, 2**level) for level in reversed(range(self.levels))]
         inputs, owner = self._inputs(data, graph), graph.batch.numpy()
         count = min(self.samples, graph.num_nodes)
 
@@ -92,15 +93,15 @@ class MultiscaleLaplacian(Kernel):
             self.maps_ = np.zeros((self.levels, count, size))
         x = torch.from_numpy(inputs[:, : len(self.projection_)] @ self.projection_)
         for level, landmarks in enumerate(torch.from_numpy(self.landmarks_)):
-            balls = EgoNets(graph, 2**level)
-            matrices = self._covariances(balls.graph, x[balls.nodes])
+            balls = every_ball.pop()
+            matrices = self._covariances(balls.graph, x, balls.nodes)
             if random is not None:
                 # Unlike the entries, this key is the same in any basis of the features.
                 key = matrices.logdet() + (matrices @ x.mean(0) @ x.mean(0)).log1p()
                 landmarks.copy_(matrices[drawn(key)])
                 self.maps_[level] = _nystrom(_overlaps(landmarks, landmarks).numpy(), size)
             x = _overlaps(matrices, landmarks) @ torch.from_numpy(self.maps_[level])
-        return self._covariances(graph, x)
+        return self._covariances(graph, x, torch.arange(len(x)))
 
     def _inputs(self, data: Dataset, graph: Graph) -> Any:
         """Sparse rows in the columns of the fitted graphs, which have none for a new label."""
@@ -122,12 +123,13 @@ class MultiscaleLaplacian(Kernel):
             blocks.append(sparse.eye_array(width).tocsr()[degrees])
         return sparse.hstack(blocks, format="csr")
 
-    def _covariances(self, graph: Graph, x: Tensor) -> Tensor:
+    def _covariances(self, graph: Graph, x: Tensor, rows: Tensor) -> Tensor:
+        """S for each graph, whose node i has the features x[rows[i]]."""
         found = x.new_zeros(graph.num_graphs, x.size(1), x.size(1))
         for ids, nodes, adjacency in stacks(graph, "solving Laplacians"):
             laplacian = torch.diag_embed(adjacency.sum(2) + self.eta).sub_(adjacency)
             factor = torch.linalg.cholesky(laplacian)
-            half = torch.linalg.solve_triangular(factor, x[nodes], upper=False)
+            half = torch.linalg.solve_triangular(factor, x[rows[nodes]], upper=False)
             found[ids] = half.mT @ half
         found.diagonal(0, 1, 2).add_(self.gamma)
         return found
@@ -142,31 +144,13 @@ def _nystrom(gram: Matrix, size: int) -> Matrix:
 
 
 def _between(matrices: Tensor, data: Dataset, rows: slice, columns: slice) -> Matrix:
-    found, present = torch.from_numpy(new_block(data, rows, columns)), data.sizes() > 0
-    _overlaps(matrices[rows], matrices[columns], found)
+    found, present = _overlaps(matrices[rows], matrices[columns]), data.sizes() > 0
     return found.mul_(present[rows, None]).mul_(present[columns]).numpy()
 
 
-def _overlaps(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+def _overlaps(a: Tensor, b: Tensor) -> Tensor:
     """[A, B]: the kernel of each two matrices."""
-    out = a.new_empty(len(a), len(b)) if out is None else out
-    a, b = a.permute(1, 2, 0).contiguous(), b.permute(1, 2, 0).contiguous()
-    own, theirs = _log_determinants(a.clone()) / 4, _log_determinants(b.clone()) / 4
-    step, a, b = max(_ENTRIES // max(b.numel(), 1), 1), a / 2, b / 2
-    with watched("comparing Laplacians", len(out)) as advance:
-        for part in (slice(first, first + step) for first in range(0, len(out), step)):
-            means = _log_determinants(a[:, :, part, None] + b[:, :, None])
-            out[part] = (own[part, None] + theirs - means / 2).exp_()
-            advance(len(means))
-    if not out.isfinite().all():
+    found = _overlap_gram(a, b)
+    if not found.sum().isfinite():
         raise ValueError("the attributes are too large for this gamma; standardise them")
-    return out
-
-
-def _log_determinants(matrices: Tensor) -> Tensor:
-    """Of positive definite [P, P, ...], which it overwrites. With the batch last, each step of the
-    elimination is one vector operation, and far faster than LAPACK on each small matrix."""
-    for i in range(len(matrices) - 1):
-        row = matrices[i, i + 1 :]
-        matrices[i + 1 :, i + 1 :].addcmul_(row[:, None], row / matrices[i, i], value=-1)
-    return matrices.diagonal().movedim(-1, 0).log().sum(0)
+    return found

@@ -11,8 +11,9 @@ from torch import Tensor
 from gnnops._backends import native
 from gnnops._library import define_named
 from gnnops._limits import require_memory
+from gnnops._progress import progress
 from gnnops.data import Dataset
-from gnnops.graph_kernels.base import CountingKernel, Matrix, normalised, require_counts
+from gnnops.graph_kernels.base import CountingKernel, Matrix, normalised, require_counts, tally
 from gnnops.graph_kernels.inputs import attributes, codes, ranges
 from gnnops.plans.group import automorphisms
 from gnnops.plans.simple import require_simple
@@ -90,14 +91,19 @@ class SubgraphMatching(CountingKernel):
         graphs = Labelled.of(data)
         search = Search(graphs.graph)
         sizes = range(self.k, 0, -1)  # the largest first, so that any refusal comes at once
-        patterns = (pattern for size in sizes for pattern in connected_patterns(size))
-        return sparse.hstack([_counts(graphs, search, one) for one in patterns], format="csr")
+        patterns, found = [pattern for size in sizes for pattern in connected_patterns(size)], []
+        with progress(len(patterns), "counting subgraphs", "patterns") as bar:
+            for pattern in patterns:
+                found.append(_counts(graphs, search, pattern))
+                bar.update()
+        return sparse.hstack(found, format="csr")
 
 
 def _counts(graphs: Labelled, search: Search, pattern: Template) -> Any:
     """Each labelling of the pattern is counted, times the root of its number of automorphisms."""
     size, by_columns = len(pattern), native.Mode(True).by_columns
     links = [(u, v) for u, near in enumerate(pattern.neighbours) for v in near if u < v]
+    links = links if graphs.edges.any() else []  # only their labels are of use
     row_bytes = 8 * (size + len(links) + 8)
     nodes, ptr = search.find(pattern, True, native.host_memory() // (4 * row_bytes))
     if not len(nodes):
@@ -119,10 +125,5 @@ def _counts(graphs: Labelled, search: Search, pattern: Template) -> Any:
     images = by_columns(list(table[np.transpose(moves)].reshape(len(table), -1)))
     images = images.reshape(len(moves), -1)
     least = images.min(0)
-    distinct, feature = np.unique(least, return_inverse=True)
-    weights = np.sqrt((images == least).sum(0))
-    counts = sparse.csr_array(
-        (weights[kinds], feature[kinds], ptr.numpy()), (len(ptr) - 1, len(distinct))
-    )
-    counts.sum_duplicates()
-    return counts
+    feature, weights = np.unique(least, return_inverse=True)[1], np.sqrt((images == least).sum(0))
+    return tally([feature[kinds]], ptr.numpy(), weights[kinds])

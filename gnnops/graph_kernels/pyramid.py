@@ -8,9 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from gnnops import wl
-from gnnops._backends import native
 from gnnops.data import Dataset
-from gnnops.graph_kernels.base import CountingKernel, require_counts
+from gnnops.graph_kernels.base import CountingKernel, require_counts, tally
 from gnnops.graph_kernels.inputs import stacks
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import undirected_simple
@@ -40,18 +39,23 @@ class PyramidMatch(CountingKernel):
     def features(self, data: Dataset) -> Any:
         """The kernel is Σ w_l I_l with positive weights, and so one intersection."""
         points = spectral_embedding(undirected_simple(data.whole.graph), self.dimensions).numpy()
-        present, bins = points >= 0, 2 ** np.arange(self.levels + 1)
-        cells = np.minimum((points[present, None].round(9) * bins).astype(np.int64), bins - 1)
-        cells = ((cells + bins) * self.dimensions + present.nonzero()[1][:, None]).ravel()
-        weights = np.tile(np.maximum(bins / 2, 1) / bins[-1], present.sum())
-        counts, by_columns = present.sum(1) * len(bins), native.Mode(True).by_columns
-        ptr, rounds = np.append(0, counts.cumsum())[data.whole.ptr.numpy()], []
+        (nodes, axes), levels = np.nonzero(points >= 0), np.arange(self.levels + 1)
+        finest = 2**self.levels
+        cells = np.minimum((points[nodes, axes].round(9) * finest).astype(np.int64), finest - 1)
+        cells, ptr = axes * finest + cells, nodes.searchsorted(data.whole.ptr.numpy())
+        weights, tables = np.maximum(2.0**levels / 2, 1) / finest, []
         for colours in wl.refine(data, "wl", self.n_iter).colours:
-            columns = by_columns([colours.numpy().repeat(counts), cells])
-            shape = len(data), columns.max(initial=0) + 1
-            rounds.append(sparse.csr_array((weights.copy(), columns, ptr.copy()), shape))
-            rounds[-1].sum_duplicates()
-        return sparse.hstack(rounds, format="csr")
+            # The few distinct bins of the last level are all that the others need to number.
+            keys = colours.numpy()[nodes] * self.dimensions * finest + cells
+            distinct, bins = np.unique(keys, return_inverse=True)
+            merged = (
+                np.unique(distinct >> shift, return_inverse=True)[1] for shift in levels[::-1]
+            )
+            tables += [
+                weight * tally([own[bins]], ptr)
+                for weight, own in zip(weights, merged, strict=True)
+            ]
+        return sparse.hstack(tables, format="csr")
 
 
 def spectral_embedding(graph: Graph, dimensions: int) -> Tensor:

@@ -10,19 +10,14 @@ from scipy.spatial.distance import cdist
 from gnnops import wl
 from gnnops._extras import require
 from gnnops.data import DataError, Dataset
-from gnnops.graph_kernels.base import CountingKernel, Kernel, Matrix, decayed, gram
+from gnnops.graph_kernels.base import CountingKernel, Kernel, Matrix, decayed, gram, tally
 from gnnops.ops.aggregate import aggregate
 from gnnops.wl.labelled import Labelled
 
 
 def histograms(data: Dataset | Labelled, method: str, n_iter: int) -> Any:
     refinement = wl.refine(data, method, n_iter)
-    levels, ptr = [], refinement.ptr.numpy()
-    for colours in map(torch.Tensor.numpy, refinement.colours):
-        shape = len(ptr) - 1, colours.max(initial=0) + 1
-        levels.append(sparse.csr_array((np.ones(len(colours)), colours, ptr.copy()), shape))
-        levels[-1].sum_duplicates()
-    return sparse.hstack(levels, format="csr")
+    return tally([colours.numpy() for colours in refinement.colours], refinement.ptr.numpy())
 
 
 class WeisfeilerLehman(CountingKernel):

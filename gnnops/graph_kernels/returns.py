@@ -1,5 +1,6 @@
 """RetGK: the kernel on return probabilities of random walks (Zhang et al., 2018)."""
 
+import timeit
 from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from scipy.spatial.distance import pdist
 from sklearn.utils import check_random_state
 from torch import Tensor
 
+from gnnops._watch import require_time
 from gnnops.data import Dataset
 from gnnops.graph_kernels.base import (
     DistanceKernel,
@@ -83,14 +85,18 @@ class ReturnProbability(DistanceKernel):
     def learn(self, data: Dataset) -> None:
         require_counts(1, steps=self.steps, components=self.components)
         require_positive(sigma=self.sigma, attribute_sigma=self.attribute_sigma)
-        parts, given = (self._walks(data), attributes(data)), (self.sigma, self.attribute_sigma)
+        if not self.components:
+            self._require_time(data)
+        self._fitted = self._walks(data)
+        parts, given = (self._fitted, attributes(data)), (self.sigma, self.attribute_sigma)
         self.sigmas_ = np.array([s or _median(x) for s, x in zip(given, parts, strict=True)])
         # The spectrum of exp(−‖x‖) is the multivariate Cauchy distribution.
         normal, count = check_random_state(self.random_state).standard_normal, self.components or 0
         self.frequencies_ = np.vstack([normal((x.size(1), count)) / normal(count) for x in parts])
 
     def distances(self, data: Dataset, rows: slice, columns: slice) -> Matrix:
-        walks, (sigma, attribute_sigma) = self._walks(data), self.sigmas_.tolist()
+        walks = self._fitted if data is self.graphs_ else self._walks(data)
+        sigma, attribute_sigma = self.sigmas_.tolist()
         labels = torch.from_numpy(labels_of(data, "node")[0])
         nodes = _Nodes(data.whole.batch, labels, walks / sigma, attributes(data) / attribute_sigma)
         sums, every = torch.from_numpy(new_block(data, rows, columns)), range(len(data))
@@ -105,6 +111,15 @@ class ReturnProbability(DistanceKernel):
         squares = sums.mul_(-2 * shares[rows, None]).mul_(shares[columns])
         squares.add_(own[rows, None]).add_(own[columns])
         return torch.threshold_(squares, 1e-12, 0).sqrt_().numpy()  # a root magnifies rounding
+
+    def _require_time(self, data: Dataset) -> None:
+        """From the time of one tile, since the walks may take minutes before the first."""
+        pairs = np.square(np.bincount(labels_of(data, "node")[0]), dtype=float).sum() / 2
+        if pairs > 1000 * _TILE**2:
+            x = torch.arange(_TILE * self.steps, dtype=torch.float64).sin().view(_TILE, -1)
+            tile = _Nodes(x, x, x, attributes(data)[:_TILE])
+            seconds = min(timeit.repeat(lambda: _node_kernel(tile, tile), number=1))
+            require_time("comparing nodes", seconds * pairs / _TILE**2 / 3600)
 
     def _walks(self, data: Dataset) -> Tensor:
         graph = undirected_simple(data.whole.graph)

@@ -52,6 +52,7 @@ def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) 
     require_memory(needed, f"the Gram matrix of {len(data):,} graphs, with a fold's copy,")
 
     def learn(settings: Any, state: Any, penalty: float, train: Tensor, _: bool) -> Learned:
+        penalty /= 1 if settings.get("normalize", True) else held[0].diagonal().mean() or 1
         machine = fit_machine(held[0], train, data.whole.y, penalty, data.schema.target_kind)
 
         def outputs(test: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) 
         return Learned(outputs, model)
 
     for settings, before in zip(grid, [{}, *grid], strict=False):
-        transformer = getattr(_kernels(), kernel)(normalize=True, **settings, **fixed)
+        transformer = getattr(_kernels(), kernel)(**{"normalize": True} | settings | fixed)
         decays = "scale_" in transformer.learned and "gamma" in before
         if decays and before | {"gamma": settings["gamma"]} == settings:  # the same distances
             held[0] **= settings["gamma"] / before["gamma"]
@@ -176,7 +177,9 @@ MODELS: dict[str, Callable[[Dataset], Candidates]] = {
     "graphlet-kernel": partial(_svms, "Graphlet", [{"k": 3}, {"k": 4}]),
     "retgk-kernel": partial(_svms, "ReturnProbability", _grid(gamma=_GAMMAS)),
     "gntk-kernel": partial(
-        _svms, "NeuralTangent", _grid(blocks=(2, 4, 8), layers=(1, 3), mean=(False, True))
+        _svms,
+        "NeuralTangent",
+        _grid(blocks=(2, 4, 8), layers=(1, 3), mean=(False, True), normalize=(True, False)),
     ),
     "wl-pm-kernel": partial(_svms, "PyramidMatch", _grid(n_iter=range(5))),
     "fgw-kernel": partial(

@@ -107,7 +107,7 @@ class KernelMachine(Fitted):
         require_one_of(kernels.__all__, kernel=kernel)
         self.learned += getattr(getattr(kernels, kernel), "learned", ())
         super().__init__(schema)
-        self.kernel = getattr(kernels, kernel)(normalize=True, **settings or {})
+        self.kernel = getattr(kernels, kernel)(**{"normalize": True, **(settings or {})})
         if schema.target_kind != "regression":
             self.notes = ["these probabilities are made from an SVM's margins, and not calibrated"]
 
