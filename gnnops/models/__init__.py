@@ -86,9 +86,10 @@ _PAPER = {
 register("graphsnn", GraphSNN, "graphsnn", fixed={"form": "gin"}, tasks=_PAPER)
 for _form in ("gcn", "gat", "sage"):
     register(f"graphsnn-{_form}", GraphSNN, "graphsnn", fixed={"form": _form}, tasks=_PAPER)
-register("dgcnn", DGCNN, "wl", fixed={"readout": "sum"}, tasks={"graph": {"dropout": 0.5}})
-register("caps-gnn", CapsGNN, "wl", fixed={"readout": "sum"}, tasks={"graph": {}})
-register("deep-lrp", DeepLRP, tasks={"graph": {}})
+_OWN_HEAD = {"readout": "sum", "head_skip": False}
+register("dgcnn", DGCNN, "wl", fixed=_OWN_HEAD, tasks={"graph": {"dropout": 0.5}})
+register("caps-gnn", CapsGNN, "wl", fixed=_OWN_HEAD, tasks={"graph": {}})
+register("deep-lrp", DeepLRP)
 protect_built_in(USUAL)
 
 

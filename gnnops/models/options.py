@@ -111,6 +111,11 @@ def require_one_of(known: Collection[str], **values: str) -> None:
             raise ValueError(f"{name} must be one of {', '.join(known)}, not {value!r}")
 
 
+def require_own_head(model: str, shared: Mapping[str, Any]) -> None:
+    if shared.get("head_skip") or shared.get("readout", "sum") != "sum":
+        raise ValueError(f"{model} has a readout and a head of its own, so no readout or head_skip")
+
+
 def _signatures(build: Callable[..., Any]) -> list[list[inspect.Parameter]]:
     """The parameters after the schema, of each constructor that options are passed on to."""
     if not isinstance(build, type):

@@ -8,5 +8,5 @@ sparse_gram = define(
 )
 """out[i, j] = Σ_f a[i, f] b[j, f], or Σ_f min(a[i, f], b[j, f]), in float64 on the host.
 
-A matrix is its offsets, sorted indices and values, which are trusted. `by_feature` is b transposed.
+A matrix is its offsets, indices and values, which are trusted. `by_feature` is b transposed.
 """

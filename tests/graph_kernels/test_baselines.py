@@ -196,6 +196,7 @@ def test_hash_kernels(base):
     assert_allclose(kernels.HashGraph(base, 2, 4, random_state=3).fit_transform(graphs), expected)
 
 
+@pytest.mark.kernel
 def test_multiscale_laplacian():
     graphs = [graph for graph in GRAPHS[:5] if len(graph) > 1]
     given = [[nx.to_numpy_array(graph), dict(enumerate(inputs(graph)))] for graph in graphs]
@@ -281,6 +282,13 @@ def test_long_work_is_refused_with_its_estimate(kernel, monkeypatch):
     data = data.with_field("node_attr", data.whole.node_attr.uniform_(), "node")
     with pytest.raises(TooMuchWork, match=r"would take about .* hours"):
         clone(kernel).fit_transform(data)
+
+
+def test_return_probabilities_are_refused_before_the_walks(monkeypatch):
+    monkeypatch.setenv("GNNOPS_MAX_HOURS", "1e-6")
+    monkeypatch.delattr("gnnops.graph_kernels.returns.random_walks")
+    with pytest.raises(TooMuchWork, match="comparing nodes would take"):
+        kernels.ReturnProbability().fit(gnnops.data.load([nx.path_graph(20)])[[0] * 1000])
 
 
 @pytest.mark.parametrize("name", NAMES)

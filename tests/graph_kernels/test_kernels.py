@@ -10,12 +10,14 @@ import ot
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import gnnops
 from gnnops import graph_kernels as kernels
+from gnnops.graph_kernels.base import gram
 from gnnops.training.experiments import classical
 
 
@@ -54,6 +56,37 @@ def test_equals_grakel(ours, theirs, options, normalize):
     given = [[nx.to_numpy_array(g), dict(g.nodes(data="label"))] for g in GRAPHS]
     expected = theirs(normalize=normalize, **options).fit_transform(given)
     assert_allclose(ours(normalize=normalize, **options).fit_transform(GRAPHS), expected)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("minimum", [False, True])
+@pytest.mark.parametrize("unit", [1, 4097, 2**24 + 1, 0.1], ids=str)
+def test_gram_matrices_keep_the_digits_of_float64(unit, minimum):
+    """Small whole counts add up in float32, and others must not. Features are rare to common."""
+    rng = np.random.default_rng(0)
+    a, b = (
+        unit
+        * rng.integers(1, 4, (rows, 40))
+        * (rng.random((rows, 40)) < np.geomspace(0.003, 1, 40))
+        for rows in (37, 301)
+    )
+    expected = (np.minimum if minimum else np.multiply)(a[:, None], b).sum(2)
+    assert_allclose(gram(csr_array(1.0 * a), csr_array(1.0 * b), minimum), expected, 1e-14)
+
+
+def test_shortest_paths_with_many_labels():
+    graph = nx.path_graph(120)
+    nx.set_node_attributes(graph, dict(enumerate(graph)), "label")
+    found = kernels.ShortestPath().fit_transform([graph, graph.subgraph(range(50))])
+    assert found.tolist() == [[120 * 119, 50 * 49], [50 * 49, 50 * 49]]
+
+
+def test_edges_out_count_where_the_degrees_in_and_out_agree():
+    """By their edges in alone, the nodes of the two graphs are alike."""
+    graphs = [nx.cycle_graph(4, nx.DiGraph), nx.cycle_graph(4, nx.DiGraph)]
+    for graph, labels in zip(graphs, ("aabb", "abab"), strict=True):
+        nx.set_edge_attributes(graph, dict(zip(graph.edges, labels, strict=True)), "label")
+    assert kernels.WeisfeilerLehman(1).fit_transform(graphs).tolist() == [[20, 20], [20, 24]]
 
 
 def test_graphlets():

@@ -110,6 +110,13 @@ def test_other_targets(name, multilabel):
     assert history[-1].loss < 0.9 * history[0].loss
 
 
+@pytest.mark.parametrize("option", [{"readout": "max"}, {"head_skip": True}], ids=str)
+@pytest.mark.parametrize("kind", [models.DGCNN, models.CapsGNN])
+def test_own_readouts_refuse_the_shared_ones(kind, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        kind(DATA.schema, **option)
+
+
 def test_deep_lrp():
     """On a directed graph with a self loop, the neighbours are the other sources."""
     graph = nx.gnp_random_graph(8, 0.4, seed=1, directed=True)
@@ -118,12 +125,12 @@ def test_deep_lrp():
         holder["label"] = number % 3
     batch = (data := gnnops.data.load([graph])).whole
     model = made("deep-lrp", data)
-    x, (edges,) = model.encode_nodes(batch), model.encode_edges(batch)
+    x, edges = model.encode_nodes(batch), model.narrow(*model.encode_edges(batch))
     between = torch.zeros(10, 10, 8, dtype=torch.float64).index_put(tuple(batch.edge_index), edges)
     for layer in model.convs:
         weight, states = torch.zeros(4, 4, 8, 8, dtype=torch.float64), []
         weight[torch.eye(4) == 1] = layer.nodes.weight.view(4, 8, 8)
-        weight[torch.eye(4) == 0] = layer.edges.weight.view(12, 8, 8)
+        weight[torch.eye(4) == 0] = layer.edges.weight.view(8, 12, 8).transpose(0, 1)
         between[range(10), range(10)] = x
         for root in graph:
             near, mapped = set(graph.predecessors(root)) - {root}, []

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
-from gnnops.models.options import require_at_least
+from gnnops.models.options import require_at_least, require_own_head
 from gnnops.nn import GCNConv, Linear
 from gnnops.ops.scatter import pool, unpool
 from gnnops.plans.graph import Graph
@@ -89,6 +89,7 @@ class CapsGNN(Stack):
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
+        require_own_head("CapsGNN", shared)
         require_at_least(1, capsules=capsules, routing=routing)
         require_at_least(0, reconstruction=reconstruction)
         if hidden % _CHANNELS:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
+from gnnops.models.options import require_at_least
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import BatchNorm, Linear
 from gnnops.ops.aggregate import aggregate
@@ -62,38 +63,41 @@ def _orders(batch: Batch) -> dict[str, Any]:
     wanted = members[:, i] * nodes + members[:, j]
     edges = torch.searchsorted(keys, wanted)
     order, link = ((keys[edges] == wanted) & filled[:, i] & filled[:, j]).nonzero().T
-    of_edges = torch.stack([edges[order, link] * len(_LINKS) + link, order])
+    of_edges = torch.stack([edges[order, link], order * len(_LINKS) + link])
     return {
         "orders": Graph(torch.stack([orders, root]), (len(root), nodes)),
         "order_nodes": Graph(of_nodes, (nodes * _SLOTS, len(root))),
-        "order_edges": Graph(of_edges, (graph.num_edges * len(_LINKS), len(root))),
+        "order_edges": Graph(of_edges, (graph.num_edges, len(root) * len(_LINKS))),
         "merged_edges": merged,
         "neighbour_counts": degrees,
     }
 
 
 class _Layer(nn.Module):
-    """The map of an order's 4 × 4 tensor is a sum over its entries, so each node and edge is mapped
-    once for each place, and no tensor is formed."""
+    """The map of an order's 4 × 4 tensor is a sum over its entries. So each node is mapped once for
+    each place, and only the narrow part off the diagonal is formed, once for all layers."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, edge_width: int) -> None:
         super().__init__()
         self.nodes = Linear(width, _SLOTS * width)
-        self.edges = Linear(width, len(_LINKS) * width, bias=False)
+        self.edges = Linear(len(_LINKS) * edge_width, width, bias=False)
         self.factor = nn.Sequential(nn.Linear(1, width), nn.ReLU(), Linear(width, width))
         self.norm = BatchNorm(width)
 
     def forward(self, x: Tensor, edges: Tensor, batch: Batch) -> Tensor:
         sums = aggregate(self.nodes(x).view(-1, x.size(1)), batch.order_nodes)
-        sums = sums + aggregate(self.edges(edges).view(-1, x.size(1)), batch.order_edges)
-        means = aggregate(sums, batch.orders, "mean", activation="relu")
+        means = aggregate(sums + self.edges(edges), batch.orders, "mean", activation="relu")
         return self.norm(means * self.factor(batch.neighbour_counts[:, None].to(x.dtype)))
 
 
 class DeepLRP(Stack):
     """For a root and each order of up to three of its neighbours, a linear map and a ReLU of the
     4 × 4 tensor of their states and edges. A node's next state is the mean over its orders, times
-    an MLP of its degree, and batch-normalised. A node of degree d has d (d − 1)(d − 2) orders."""
+    an MLP of its degree, and batch-normalised. A node of degree d has d (d − 1)(d − 2) orders.
+
+    Args:
+        edge_width: the width of the edges' vectors.
+    """
 
     def __init__(
         self,
@@ -101,21 +105,30 @@ class DeepLRP(Stack):
         hidden: int = 64,
         layers: int = 4,
         *,
+        edge_width: int = 8,
         virtual_node: bool = False,
         edge_features: bool = True,
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
+        require_at_least(1, edge_width=edge_width)
         advice = "their number grows with the cube of a node's degree, so use another model"
-        cost = Cost(_rows, 8 + 2 * layers, "orders of neighbours", advice)
+        cost = Cost(
+            _rows,
+            6 + 2 * layers + 2 * len(_LINKS) * edge_width / hidden,
+            "orders of neighbours",
+            advice,
+        )
         self.structure = [Structure("orders", _orders, cost=cost)]
         self.edge_encoder = self.edge_embedding(edge_features)
-        self.convs = nn.ModuleList(_Layer(hidden) for _ in range(layers))
+        self.narrow = nn.Linear(hidden, edge_width)
+        self.convs = nn.ModuleList(_Layer(hidden, edge_width) for _ in range(layers))
         self.add_virtual_node(virtual_node, layers)
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
-        edges = aggregate(self.encode_edges(batch)[0], batch.merged_edges)
+        edges = aggregate(self.narrow(self.encode_edges(batch)[0]), batch.merged_edges)
+        edges = aggregate(edges, batch.order_edges).view(-1, len(_LINKS) * edges.size(1))
         for conv in self.convs:
             x = conv(between(x), edges, batch)
         return x

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
-from gnnops.models.options import require_at_least
+from gnnops.models.options import require_at_least, require_own_head
 from gnnops.nn import Linear
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
@@ -40,6 +40,7 @@ class DGCNN(Stack):
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
+        require_own_head("DGCNN", shared)
         require_at_least(_LEAST, kept=kept)
         self.kept, self.pairs = kept, _WINDOW
         widths = [hidden] * (layers - 1) + [1]
