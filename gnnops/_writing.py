@@ -6,17 +6,24 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from gnnops._extras import require
 
 
 def write_file(path: Path, content: bytes, replace: bool = True) -> None:
-    """Writes beside `path`, flushes to the disk, and then takes its name."""
+    with writing(path, replace) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing(path: Path, replace: bool = True) -> Iterator[BinaryIO]:
+    """A hidden file beside `path`. If all goes well, it is flushed and takes that name."""
     draft = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if not replace:

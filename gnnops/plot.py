@@ -1,6 +1,5 @@
-"""Plots of persistence diagrams, filtration curves and comparisons. They need the extra `plot`."""
+"""Plots of persistence diagrams and filtration curves. They need the extra `plot`."""
 
-import io
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from gnnops._extras import require
-from gnnops._writing import write_file
+from gnnops._writing import writing
 from gnnops.data import load
 from gnnops.data.files import PathLike
 from gnnops.ops.persistence import Pairs
@@ -82,30 +81,9 @@ def _new_axes() -> Any:
     return require("matplotlib.pyplot", "plot").subplots()[1]
 
 
-def comparison(found: Any, path: PathLike) -> None:
-    """What `training.Comparison.plot` draws."""
-    figure = new_figure(path, figsize=(9, 1.4 + 0.4 * len(found.models)))
-    scores, times = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
-    for place, row in enumerate(found.models):
-        tests = np.array([run.test for run in row.runs], float)
-        scores.plot(tests, np.full(len(tests), place + 0.2), "|", color="grey")
-        scores.errorbar(row.mean, place, xerr=row.deviation, fmt="o", color="C0", capsize=4)
-        times.bar_label(times.barh(place, row.seconds, 0.5, color="C0"), fmt="%.1f", padding=2)
-    scores.set_yticks(
-        range(len(found.models)), [row.model for row in found.models], parse_math=False
-    )
-    scores.set(
-        xlabel=f"test {found.metric}: mean, deviation and each run",
-        ylim=(len(found.models) - 0.4, -0.6),
-    )
-    scores.axvline(found.baseline.mean, color="grey", linestyle=":", label=found.baseline.model)
-    scores.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
-    scores.grid(axis="x", alpha=0.3)
-    times.set(xlabel="seconds, all runs", xmargin=0.25)
-    figure.suptitle(f"{found.data}, {found.protocol}", parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format=Path(path).suffix[1:], dpi=150)
-    write_file(Path(path), image.getvalue())
+def save(figure: Any, path: PathLike) -> None:
+    with writing(Path(path)) as file:
+        figure.savefig(file, format=Path(path).suffix[1:], dpi=150)
 
 
 def new_figure(path: PathLike, **options: Any) -> Any:

@@ -28,8 +28,10 @@ _READING: dict[str, dict[str, Any]] = {
 READING = tuple(_READING)
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a file, a folder, or a name such as NCI1")
+def add_data(
+    parser: argparse.ArgumentParser, meaning: str = "a file, a folder, or a name such as NCI1"
+) -> None:
+    parser.add_argument("data", metavar="DATA", help=meaning)
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
 
 

@@ -18,9 +18,10 @@ from gnnops.training.experiments import entries
 _USUAL = {
     *("help", "data", "model", "task", "metric", "out", "plot", "device", "json", "help_all"),
     *("target", "skip_bad", "labels", "features", "split", "folds", "repeats", "seed"),
-    *("epochs", "batch_size", "lr"),
+    *("epochs", "batch_size", "lr", "init", "jobs"),
     *("hidden", "layers", "readout", "node_dropout"),
 }
+_DEFAULT = "gsn+"
 _PYTHON_ONLY = ("schedule_steps",)
 _COMPARE = ("task", "split", "folds", "validation", "test", "repeats", "seed", "metric", "positive")
 
@@ -45,7 +46,7 @@ def add_arguments(parser: Any, named: str = "") -> None:
     add("-h", "--help", action=_Help, nargs=0, help="show the usual options")
     add("--help-all", action=_Help, nargs=0, help="show all options, and the models that have each")
     inputs.add_data(parser)
-    add("--model", default="gsn+", metavar="NAMES",
+    add("--model", default=_DEFAULT, metavar="NAMES",
         help="such as gin:hidden=128,wl-kernel or my_file.py:Class (default: gsn+)")  # fmt: skip
     add("--task", default="graph", choices=entries.SETTINGS, metavar="TASK",
         help="what to predict: graph (default), node or link")  # fmt: skip
@@ -54,6 +55,8 @@ def add_arguments(parser: Any, named: str = "") -> None:
     add("--positive", metavar="CLASS", help="which of two classes AP is of (default: the rarer)")
     add("--out", metavar="FOLDER", help="keeps models and results; the same command resumes there")
     add("--plot", metavar="IMAGE", help="draws the comparison, as .png, .svg or .pdf")
+    add("--init", metavar="MODEL", help="start from a saved model, on these targets")
+    add("--jobs", type=int, default=1, metavar="N", help="train N runs at once (default: 1)")
     add("--quiet", action="store_true", help="show no progress")
     inputs.add_reading(parser.add_argument_group("reading the data"), *inputs.READING)
 
@@ -76,7 +79,7 @@ def add_arguments(parser: Any, named: str = "") -> None:
     by_model = {record.name: record.options for record in (*RECORDS.values(), *records)}
     shared = _add_options(parser, "training", settings, own)
     shared += _add_options(parser, "models (each takes those that it has)", by_model, own)
-    parser.set_defaults(shared=shared, usual=_USUAL | own)
+    parser.set_defaults(shared=shared, usual=_USUAL | own, named=named)
 
 
 def _add_options(
@@ -126,6 +129,10 @@ def run(options: argparse.Namespace) -> int:
     given = vars(options)
     chosen = {name: given[name] for name in _COMPARE if given[name] is not None}
     chosen |= {name: given[name] for name in options.shared if name in given}
+    chosen |= {"jobs": options.jobs, "init": options.init and training.load_all(options.init)}
+    names = (
+        None if options.init and not options.named and options.model == _DEFAULT else options.model
+    )
     if options.plot:
         plot.new_figure(options.plot)
     with distributed.joined(inputs.device(options.device)) as device:
@@ -134,7 +141,7 @@ def run(options: argparse.Namespace) -> int:
         inputs.show_notes(dataset.notes if leader else ())
         shown: Any = leader and not options.quiet and (is_watched() or (not options.json and _log))
         found = training.compare(
-            options.model, dataset, device=device, folder=options.out, progress=shown, **chosen
+            names, dataset, device=device, folder=options.out, progress=shown, **chosen
         )
     if leader:
         inputs.show_notes(found.notes[len(dataset.notes) :])

@@ -6,6 +6,7 @@ from gnnops.data.conform import with_random_features, without_attributes
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
 from gnnops.data.formats.downloads import KNOWN_GRAPHS, KNOWN_SETS
+from gnnops.data.formats.packed import save
 from gnnops.data.formats.smiles import scaffolds
 from gnnops.data.loader import Loader
 from gnnops.data.pack import join
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "load_graph",
     "load_pairs",
+    "save",
     "scaffolds",
     "with_random_features",
     "without_attributes",

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from gnnops._library import define
 from gnnops.data.batch import Batch
+from gnnops.data.errors import DataError
 from gnnops.data.schema import Origin, Schema
 from gnnops.plans.graph import Graph, Plan
 
-_LEVELS = ("graph", "node", "edge", "pair")
+LEVELS = ("graph", "node", "edge", "pair")
 _FEATURES = ("node_attr", "node_label", "edge_attr", "edge_label")
 PIECE = 1 << 20
 """The graphs, nodes and edges in one of `Dataset.pieces`, roughly."""
@@ -47,6 +48,19 @@ _collate = define(
     "Tensor ids) -> Tensor[]",
     _fake_collate,
 )
+
+
+def _is_sound(parts: list[Tensor], starts: Tensor) -> bool:
+    """Whether this is the plan of its own edges. The kernels trust a plan, and it was in a file."""
+    plan = Plan(*parts[:6])
+    try:
+        edges = torch.stack([plan.sources(), plan.transposed().sources()])
+        anew = Graph(edges, plan.num_targets, starts[1])
+    except (IndexError, RuntimeError, ValueError):
+        return False
+    same = all(map(torch.equal, parts, [*anew.plan, *anew.batching()]))
+    pairs = len(starts) < 4 or starts[3].diff().equal(starts[1].diff().square())
+    return same and pairs and plan.in_offsets[starts[1]].long().equal(starts[2])
 
 
 class Dataset:
@@ -84,6 +98,29 @@ class Dataset:
         self._steps: dict[str, Callable[[Batch], Any]] = {}
         self._add_graph(graph)
 
+    @staticmethod
+    def restored(
+        fields: Mapping[str, tuple[Tensor, str]], starts: Tensor, schema: Schema, name: str
+    ) -> Dataset:
+        """From what `stored` gave: each tensor with its level. Set `mapped`, so that all that is
+        cut from it is checked."""
+        none = Graph(torch.empty(2, 0, dtype=torch.long), 0, torch.zeros(1, dtype=torch.long))
+        new = Dataset(none, schema, name)
+        if len(starts) < 3 or starts[:, 0].any() or any(own.diff().lt(0).any() for own in starts):
+            raise ValueError("the graphs' first rows are out of order")
+        for key in {**new._columns, **fields}:
+            values, level = fields[key]
+            new._columns[key] = new._columns.get(key, _Column(values, level))._replace(
+                values=values
+            )
+        new._starts = starts
+        new._cut(torch.arange(0))  # which checks the tensors' shapes
+        return new
+
+    def stored(self) -> tuple[Mapping[str, _Column], Tensor]:
+        """Every tensor by name, the plan's included; and each graph's first row at each level."""
+        return self._columns, self._starts
+
     @property
     def reading(self) -> Mapping[str, Any]:
         return self.schema.reading
@@ -93,13 +130,13 @@ class Dataset:
 
         The pairs are all ordered ones within each graph, in the order of a `TupleSpace`.
         """
-        if level not in _LEVELS:
-            raise ValueError(f"the levels are {', '.join(_LEVELS)}, not {level!r}")
+        if level not in LEVELS:
+            raise ValueError(f"the levels are {', '.join(LEVELS)}, not {level!r}")
         new = self.without_field(name)
-        if level == "pair" and len(self._starts) < len(_LEVELS):
+        if level == "pair" and len(self._starts) < len(LEVELS):
             ends = torch.nn.functional.pad(self.sizes().square().cumsum(0), (1, 0))
             new._starts = torch.cat([self._starts, ends[None]])
-        if values.shape[:1] != (rows := int(new._starts[_LEVELS.index(level), -1]),):
+        if values.shape[:1] != (rows := int(new._starts[LEVELS.index(level), -1]),):
             raise ValueError(f"{name} needs {rows} rows, one a {level}, not {list(values.shape)}")
         new._columns[name] = _Column(values.detach().cpu().contiguous(), level)
         return new
@@ -161,7 +198,7 @@ class Dataset:
 
     def sizes(self, level: str = "node") -> Tensor:
         """The number of rows of `level` in each graph."""
-        return self._starts[_LEVELS.index(level)].diff()
+        return self._starts[LEVELS.index(level)].diff()
 
     def batch(self, ids: Tensor) -> Batch:
         """The graphs at these positions, and their plan, in one native call."""
@@ -261,7 +298,7 @@ class Dataset:
         self._columns.update({f"graph.{i}": column for i, column in enumerate(columns)})
 
     def _cut(self, ids: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        number: dict[str | None, int] = {name: i for i, name in enumerate([None, *_LEVELS], -1)}
+        number: dict[str | None, int] = {name: i for i, name in enumerate([None, *LEVELS], -1)}
         values, levels, refers_to, closed = zip(*self._columns.values(), strict=True)
         *tensors, starts = _collate(
             values,
@@ -271,7 +308,10 @@ class Dataset:
             self._starts,
             ids,
         )
-        return dict(zip(self._columns, tensors, strict=True)), starts
+        found = dict(zip(self._columns, tensors, strict=True))
+        if self.mapped and not _is_sound([found[f"graph.{i}"] for i in range(8)], starts):
+            raise DataError(f"{self.mapped}: it is damaged, as its edges do not fit its graphs")
+        return found, starts
 
     def _assemble(self, tensors: dict[str, Any]) -> Batch:
         *plan, ptr, batch = (tensors.pop(f"graph.{i}") for i in range(8))

@@ -40,6 +40,28 @@ def read_file(path: Path) -> bytes:
         return _unpacked(str(path), content, len(content))
 
 
+def read_blocks(path: Path, size: int | None, last: bytes) -> Iterator[bytes]:
+    """The same in blocks of about `size` bytes, each ending with a line that starts with `last`.
+
+    There is one block if `size` is None, and for UTF-16, which cannot be cut by its bytes.
+    """
+    if size is None:
+        yield read_file(path)
+        return
+    with _reported(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        stored, first = path.stat().st_size, True
+        while (head := file.read(size)) or first:
+            block, line, whole = io.BytesIO(head), None, b"\0" in head
+            block.seek(len(head))
+            while line is None or (
+                line and (whole or not line.startswith(last) or line[-1:] != b"\n")
+            ):
+                block.write(line := file.readline(size))
+                require_bounded(str(path), file.tell() if path.is_file() else 0, stored)
+            yield block.getvalue()
+            first = False
+
+
 class Folder:
     """The files at any depth of a folder or a zip, found whatever their letter case."""
 

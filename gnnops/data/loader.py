@@ -19,6 +19,7 @@ class Loader:
         max_cost: the most that a batch may cost, by `data.costs`: nodes, or the tuples or runs of
             a prepared data set, which brings its own default. A costlier graph goes alone.
         drop_last: leave out a last batch of fewer than `batch_size` graphs.
+        ids: the positions of the graphs to load; by default, all.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Loader:
         max_cost: int | None = None,
         drop_last: bool = False,
         generator: torch.Generator | None = None,
+        ids: Tensor | None = None,
     ) -> None:
         if not isinstance(data, Dataset):
             raise TypeError(f"data must come from gnnops.data.load, but is a {type(data).__name__}")
@@ -38,7 +40,7 @@ class Loader:
                 raise ValueError(f"{name} must be at least 1, not {limit}")
         self.data, self.batch_size, self.shuffle = data, batch_size, shuffle
         self.max_cost = max_cost or data.max_cost or math.inf
-        self.drop_last, self.generator = drop_last, generator
+        self.drop_last, self.generator, self.ids = drop_last, generator, ids
         self._next: Sequence[Tensor] | None = None
 
     def __len__(self) -> int:
@@ -53,10 +55,11 @@ class Loader:
 
     def draw(self) -> Sequence[Tensor]:
         """The positions of the graphs in each batch of a new epoch."""
-        count = len(self.data)
+        count = len(self.data if self.ids is None else self.ids)
         order = (
             torch.randperm(count, generator=self.generator) if self.shuffle else torch.arange(count)
         )
+        order = order if self.ids is None else self.ids[order]
         sizes: list[int] = []
         total = 0
         for cost in self.data.costs[order].tolist():

@@ -1,7 +1,9 @@
 """`load` and `load_graph`: they find the reader for a source."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,13 @@ from gnnops.data import conform, generators, topological
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError, listing, require_one_graph
 from gnnops.data.files import TABLE_ENDINGS, Folder
-from gnnops.data.formats import networkx, ogb, pyg
+from gnnops.data.formats import networkx, ogb, packed, pyg
 from gnnops.data.formats.downloads import KNOWN_GRAPHS, KNOWN_SETS, fetch, known_name
 from gnnops.data.formats.exp import read_exp
 from gnnops.data.formats.graph6 import read_graph6
 from gnnops.data.formats.tu import read_tu
 from gnnops.data.request import Request
-from gnnops.data.schema import Schema, key_of
+from gnnops.data.schema import Origin, Schema, key_of
 from gnnops.data.tables.cells import parse_id
 from gnnops.data.targets import retargeted
 
@@ -43,10 +45,13 @@ def _tables() -> Any:
     return readers
 
 
+_MOLECULES = (*TABLE_ENDINGS[:4], ".smi", ".smiles", ".sdf")
+_SMILES = re.compile(r"(?![./\\])(?:\[[^][]+\]|Cl|Br|[BCNOPSFIbcnops\d()=#$:/\\.%*-])+")
+_BLOCK = 1 << 19  # the bytes of text in a chunk
 _FORMATS: dict[tuple[str, ...], Callable[[Path, Request], Dataset]] = {
     (".g6", ".graph6"): read_graph6,
     (".txt",): lambda path, request: read_exp(path, request) or _tables().molecules(path, request),
-    (*TABLE_ENDINGS[:4], ".smi", ".smiles", ".sdf"): lambda *given: _tables().molecules(*given),
+    _MOLECULES: lambda *given: _tables().molecules(*given),
 }
 
 
@@ -65,7 +70,7 @@ def load(
     Args:
         source: a path; a name in `GENERATORS` or `KNOWN_SETS`; a frame with a column of SMILES, or
             a dict of the frames "nodes", "edges" and "graphs"; a list of SMILES, RDKit molecules,
-            NetworkX graphs or PyG `Data`; or a PyG or OGB data set.
+            NetworkX graphs or PyG `Data`; or a PyG or OGB data set. With `like`, also one SMILES.
         directed: take a file's edges as they are listed, not as undirected.
         targets: the target columns, as a list or between commas. An empty list takes none.
         target_kind: "classes", "multilabel" or "regression", in place of what the values suggest.
@@ -82,6 +87,44 @@ def load(
     if not len(data) and not (like and data.origin):
         raise DataError(f"{data.name}: there are no graphs")
     return _finished(data, request, words)
+
+
+def load_in_chunks(
+    source: Any, *, like: Schema, skip_bad: bool = False, columns: Columns = None
+) -> Iterator[Callable[[], Dataset]]:
+    """What `load` gives, in parts. Each is read when it is called, which another process may do.
+
+    A file of molecules and a mapped data set are never held whole.
+    """
+    request, words = _request(False, None, None, skip_bad, like, columns)
+    path = (
+        _path(source) if isinstance(source, str | os.PathLike) and os.path.isfile(source) else None
+    )
+    name = path.name.lower().removesuffix(".gz") if path else ""
+    if name.endswith(_MOLECULES) and name.split(".")[0] not in ("nodes", "edges", "graphs"):
+        for read in _tables().molecule_chunks(path, request, _BLOCK):
+            yield lambda read=read: _finished(read(), request, words)  # type: ignore[misc]
+        return
+    data = load(source, like=like, skip_bad=skip_bad, columns=columns)
+    for piece in _with_own_rows(data) if data.mapped else [data]:
+        yield lambda piece=piece: piece  # type: ignore[misc]
+
+
+def _with_own_rows(data: Dataset) -> Iterator[Dataset]:
+    """The pieces. Each names its graphs as the whole does, and has its own bad rows."""
+    if data.origin is None:
+        origin = Origin("graph", range(len(data)), {})  # type: ignore[arg-type]
+        data = data.with_field("row", torch.arange(len(data)), "graph").replaced(origin=origin)
+    whole: Any = data.origin
+    left, done = dict(whole.problems), 0
+    for piece in data.pieces():
+        end = (
+            len(whole.names)
+            if (done := done + len(piece)) == len(data)
+            else int(piece.whole.row[-1])
+        )
+        own = {row: left.pop(row) for row in [row for row in left if row < end]}
+        yield piece.replaced(origin=replace(whole, problems=own))
 
 
 def load_graph(
@@ -174,9 +217,21 @@ def _is_frame(source: Any) -> bool:
     return hasattr(type(source), "columns") or hasattr(type(source), "column_names")
 
 
+def _is_smiles(source: Any, request: Request) -> bool:
+    """For a model of molecules, a text that is neither a file nor a name, nor looks like a path."""
+    if not (
+        isinstance(source, str) and request.like and "hybridization" in request.like.node_columns
+    ):
+        return False
+    named = source.lower() in map(str.lower, (*GENERATORS, *KNOWN_SETS))
+    return not (named or os.path.exists(source)) and bool(_SMILES.fullmatch(source))
+
+
 def _read_set(source: Any, request: Request) -> Dataset:
     if isinstance(source, Dataset):
         return retargeted(source, request)
+    if _is_smiles(source, request):
+        return _tables().molecules([source], request)
     if path := _path(source):
         return _read_path(path, request)
     if hasattr(source, "to_data_list"):
@@ -205,6 +260,8 @@ def _read_path(path: Path, request: Request) -> Dataset:
             retargeted(GENERATORS[name](), request) if name in GENERATORS else fetch(name, request)
         )
     name = path.name.lower()
+    if packed.is_packed(path):
+        return retargeted(packed.read_packed(path), request)
     if path.is_dir() or name.endswith(".zip"):
         folder = Folder(path)
         if folder.table("nodes") or folder.table("edges"):
@@ -226,6 +283,9 @@ def _read_path(path: Path, request: Request) -> Dataset:
 
 def _read_graph(source: Any, request: Request, directed: bool) -> Dataset:
     if path := _path(source):
+        if packed.is_packed(path):
+            require_one_graph(path, len(data := packed.read_packed(path)))
+            return data
         if ogb.is_ogb(source := Folder(path)):
             return ogb.read_graph(source, request)
         if not source.table("nodes"):

@@ -79,7 +79,7 @@ register("s3", SubgraphGNN, "s3")
 register("s4", partial(SubgraphGNN, k=4), "s4")
 register("n1", BallGNN, "n1")
 register("n2", partial(BallGNN, k=2), "n2")
-_PAPER = {
+_PAPER: dict[str, Any] = {
     "graph": for_graphsnn,
     "node": partial(for_nodes, layers=2, plain=True, joined=False, exponent=1.0, node_dropout=0.5),
 }

@@ -13,6 +13,7 @@ from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.data.formats.pyg import batch_from_pyg
 from gnnops.models.blend import Blend
+from gnnops.models.coverage import Coverage
 from gnnops.models.encoders import FeatureEncoder, adapt_encoders
 from gnnops.models.encodings import Encodings
 from gnnops.models.head import Skipping, new_head
@@ -49,6 +50,7 @@ class Network(nn.Module, ABC):
         options, chosen: its options, with the defaults filled in; the names of the others.
         task, metric, positive: what it was fitted to predict ("graph", "node" or "link"), what
             chose its epoch, and the code of the class that AP counts as positive.
+        coverage: the graphs that it was last fitted to, as far as `predictions` compares with them.
         notes: what `predictions` should say of it.
     """
 
@@ -56,6 +58,7 @@ class Network(nn.Module, ABC):
     metric: str | None = None
     positive: int | None = None
     task = "graph"
+    coverage: Coverage | None = None
     notes: Sequence[str] = ()
     structure: Sequence[Structure] = ()
     options: dict[str, Any]
@@ -188,14 +191,16 @@ class Network(nn.Module, ABC):
         """Its own, after that of `cycles` and `walks`."""
         return [*(self.encodings.structure if self.encodings is not None else ()), *self.structure]
 
-    def afford(self, graphs: Batch) -> list[str]:
+    def afford(self, graphs: Batch) -> None:
         """Until it is first trained, shortens `cycles` and `walks` to what the budget allows on
-        `graphs`. Returns a sentence on each that is shortened."""
-        if self.encodings is None:
-            return []
-        if not self.adapted:
+        `graphs`."""
+        if self.encodings is not None and not self.adapted:
             self.encodings.afford(graphs.graph)
-        return self.encodings.notes()
+
+    @property
+    def shortened(self) -> list[str]:
+        """A sentence on each of `cycles` and `walks` that the budget has shortened."""
+        return [] if self.encodings is None else self.encodings.notes()
 
     def prepare(self, data: Dataset) -> Dataset:
         """`data` as this model reads it, with its structure. It changes nothing in the model.

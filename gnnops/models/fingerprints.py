@@ -102,19 +102,17 @@ class Fingerprints(Learned):
         offsets, graphs, size = self.offsets.cpu(), self.graphs.cpu().long(), len(self.totals)
         sizes = offsets.diff(prepend=offsets.new_zeros(1))
         fits = (len(offsets), int(offsets[-1])) == (len(self.colours) + 1, len(graphs))
-        if fits and sizes.min() >= 0 and not offsets[0] and ((graphs >= 0) & (graphs < size)).all():
-            if (torch.repeat_interleave(sizes) * size + graphs).diff().gt(0).all():
-                return
-        raise RuntimeError("the colour counts are damaged")
+        fits = (
+            fits and bool(sizes.min() >= 0) and not offsets[0] and len(self.counts) == len(graphs)
+        )
+        ordered = fits and (torch.repeat_interleave(sizes) * size + graphs).diff().gt(0).all()
+        if not (ordered and ((graphs >= 0) & (graphs < size)).all()):
+            raise RuntimeError("the colour counts are damaged")
 
 
 def _compressed(rows: Tensor, columns: Tensor, height: int, width: int) -> list[Tensor]:
     """The offsets, columns and values of the matrix that counts these entries."""
-    keys, counts = map(
-        torch.from_numpy, np.unique((rows * width + columns).numpy(), False, False, True)
-    )
-    return [
-        F.pad((keys // width).bincount(minlength=height).cumsum(0), (1, 0)),
-        keys % width,
-        counts,
-    ]
+    found = np.unique((rows * width + columns).numpy(), return_counts=True)
+    keys, counts = map(torch.from_numpy, found)
+    offsets = F.pad((keys // width).bincount(minlength=height).cumsum(0), (1, 0))
+    return [offsets, keys % width, counts]

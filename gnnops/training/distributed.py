@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -19,14 +20,29 @@ T = TypeVar("T")
 # The others wait while the first process downloads, or fits a graph kernel. NCCL's default is ten
 # minutes. A process that dies does not keep them waiting, since torchrun then stops them all.
 _PATIENCE = timedelta(hours=24)
+_ALONE = ContextVar("alone", default=False)
+
+
+def _is_shared() -> bool:
+    return dist.is_initialized() and not _ALONE.get()
+
+
+@contextmanager
+def alone(wanted: bool = True) -> Iterator[None]:
+    """Within it, this process acts as if there were no others."""
+    token = _ALONE.set(wanted or _ALONE.get())
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 def processes() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if _is_shared() else 1
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if _is_shared() else 0
 
 
 def is_leader() -> bool:
@@ -75,6 +91,12 @@ def from_leader(work: Callable[[], T]) -> T:
     if outcome[1] is not None:
         raise outcome[1]
     return outcome[0]
+
+
+def from_all(own: T) -> list[T]:
+    found: list[Any] = [None] * processes()
+    dist.all_gather_object(found, own)
+    return found
 
 
 def in_turn(work: Callable[[], T]) -> T:

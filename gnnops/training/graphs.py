@@ -1,7 +1,7 @@
 """Training and predicting on sets of graphs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from gnnops._movable import sent
 from gnnops.data import Batch, Dataset, Loader
 from gnnops.models import Network
+from gnnops.models.coverage import Coverage
 from gnnops.nn import consistency_loss
 from gnnops.nn.calibration import calibrating
 from gnnops.training.distributed import gathered, own_share
@@ -54,8 +55,7 @@ def fit(
     task_of(data, loop.metric, loop.positive)
     require_targets(data, model.schema)
     model.task, train = "graph", split.train
-    if not model.adapted:
-        model.afford(data.sample().whole)
+    model.afford(data.sample().whole)
     model.adapt_to(data, train)
     prepared = model.prepare(data)
     check_consistency(model, prepared, consistency, references, first_to_last)
@@ -63,7 +63,7 @@ def fit(
     if max_cost is not None:
         prepared = prepared.with_costs(prepared.costs, max_cost)
     y, costs = targets_of(prepared), prepared.costs
-    order = Loader(prepared[train], batch_size, shuffle=True)
+    order = Loader(prepared, batch_size, shuffle=True, ids=train)
 
     own_loss = model.own_loss() if loop.loss is None else None
     layered = consistency or own_loss
@@ -85,21 +85,20 @@ def fit(
 
     def steps(forward: Callable[..., Any], generator: torch.Generator) -> Steps:
         order.generator = generator
-        for positions in order.draw():
-            share = own_share(costs[ids := train[positions]])
+        for ids in order.draw():
+            share = own_share(costs[ids])
             batch, *rest = sent((prepared.batch(ids[share]), y[ids], share), model.device)
             if "random_features" in prepared.reading:  # fixed ones would be learned by heart
                 batch.node_attr = torch.randn_like(batch.x)
             yield partial(loss_of, forward, batch, *rest), len(ids)
 
     @cache
-    def held_out(part: str) -> tuple[Tensor, Tensor, Dataset]:
-        share = own_share(costs[ids := getattr(split, part)])
-        return ids, share, prepared[ids[share]]
+    def share_of(part: str) -> Tensor:
+        return own_share(costs[getattr(split, part)])
 
     def outputs(part: str) -> tuple[Tensor, Tensor]:
-        ids, share, own = held_out(part)
-        found = _outputs(model, own, max(batch_size, _EVALUATION_BATCH))
+        ids, share = getattr(split, part), share_of(part)
+        found = _outputs(model, prepared, max(batch_size, _EVALUATION_BATCH), ids[share])
         return gathered(found, share, len(ids)).cpu(), y[ids]
 
     def identity() -> dict[str, Any]:
@@ -109,6 +108,7 @@ def fit(
         )
 
     def finish() -> bool:
+        model.coverage = Coverage.of(model.schema, prepared, train, split.validation)
         if model.blend is None:
             return False
         found, wanted = (one.to(model.device) for one in outputs("validation"))
@@ -120,17 +120,17 @@ def fit(
         return True
 
     method = model.forward_layers if layered else model.__call__
-    sample = _sample(model, order.data, own_share)
+    sample = _sample(model, prepared, train, own_share)
     problem = Problem(task, method, steps, outputs, identity, sample, len(train), finish)
     return loop.run(model, problem)
 
 
 def _sample(
-    model: Network, prepared: Dataset, share: Callable[[Tensor], Any]
+    model: Network, prepared: Dataset, train: Tensor, share: Callable[[Tensor], Any]
 ) -> Callable[[], None]:
     """A pass over the same eighth of the graphs, though at least 128 and at most 512."""
-    order = torch.randperm(len(prepared), generator=torch.Generator().manual_seed(0))
-    chosen = prepared[order[: min(max(len(order) // 8, 128), 512)]]
+    order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
+    chosen = prepared[train[order[: min(max(len(order) // 8, 128), 512)]]]
 
     def run() -> None:
         for ids in Loader(chosen, _EVALUATION_BATCH).draw():
@@ -143,7 +143,7 @@ def calibrate(model: Network, data: Dataset) -> None:
     """Measures the statistics of the model's batch norms on a sample of its training graphs, as
     `fit` does before each validation. Puts the model in eval mode."""
     with calibrating(model):
-        _sample(model, model.prepare(data), lambda _: slice(None))()
+        _sample(model, model.prepare(data), torch.arange(len(data)), lambda _: slice(None))()
 
 
 def check_consistency(
@@ -182,13 +182,20 @@ def embed_layers(
     model: Network, data: Dataset, batch_size: int = _EVALUATION_BATCH
 ) -> list[Tensor]:
     """All graphs' vectors after each layer, on the CPU. Puts the model in eval mode."""
-    loader = Loader(model.prepare(data), batch_size)
+    loader = _batches(model.prepare(data), batch_size)
     found = [model.eval().forward_layers(sent(batch, model.device))[1] for batch in loader]
     return [torch.cat(layer).cpu() for layer in zip(*found, strict=True)]
 
 
 @torch.no_grad()
-def _outputs(model: Network, prepared: Dataset, batch_size: int) -> Tensor:
+def _outputs(
+    model: Network, prepared: Dataset, batch_size: int, ids: Tensor | None = None
+) -> Tensor:
     model.eval()
-    batches = Loader(prepared, batch_size) if len(prepared) else [prepared.batch(torch.arange(0))]
+    batches = _batches(prepared, batch_size, ids)
     return torch.cat([model(sent(batch, model.device)) for batch in batches])
+
+
+def _batches(prepared: Dataset, batch_size: int, ids: Tensor | None = None) -> Iterable[Batch]:
+    """Without graphs, an empty one, which gives the results their width."""
+    return Loader(prepared, batch_size, ids=ids) or [prepared.batch(torch.arange(0))]

@@ -27,7 +27,7 @@ from gnnops.training import distributed
 from gnnops.training.optimizers import OPTIMIZERS, SCHEDULERS, Descent, completed, suited
 from gnnops.training.randomness import seeded
 from gnnops.training.store.checkpoints import Epoch, State, predates_recipes
-from gnnops.training.store.values import described, fingerprint
+from gnnops.training.store.digests import described, fingerprint
 from gnnops.training.tasks import Task
 
 PRECISIONS = ("float32", "bfloat16", "float16")

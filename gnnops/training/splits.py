@@ -42,7 +42,10 @@ def molecules(data: Dataset) -> Tensor | None:
     """For SMILES, the first graph that is the same molecule as each, however they are written."""
     if data.origin is None or data.origin.key != "smiles":
         return None
-    return _merged(torch.tensor(wl.classes(data)))
+    if not data.mapped:
+        return _merged(torch.tensor(wl.classes(data)))
+    hashes = ([int(one[1:], 16) for one in wl.graph_hashes(own, rounds=8)] for own in data.pieces())
+    return _merged(torch.cat(list(map(torch.tensor, hashes))))
 
 
 def deal(sizes: Tensor, hands: int) -> Tensor:

@@ -90,6 +90,12 @@ def scaffolds(data: Dataset) -> Tensor:
     return torch.from_numpy(found.positions(sorted(found.values)))
 
 
+def molecule_of(text: str) -> Any:
+    """RDKit's molecule, with its atoms in the order of the graph's nodes. Raises a ValueError."""
+    with require("rdkit.rdBase", "smiles").BlockLogs():
+        return _parse(require("rdkit.Chem", "smiles"), text)[0]
+
+
 def _in_chunks(work: Callable[[Sequence[str]], Any], texts: Sequence[str], what: str) -> list[Any]:
     """RDKit holds Python's lock, so the work goes to forked processes, one for each thread."""
     chunks = [texts[start : start + _CHUNK] for start in range(0, max(len(texts), 1), _CHUNK)]

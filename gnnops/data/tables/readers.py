@@ -1,38 +1,41 @@
 """Opens the tables of a source, and hands them to what makes graphs of them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gnnops.data.dataset import Dataset
 from gnnops.data.errors import DataError
-from gnnops.data.files import Folder, decode, read_file
-from gnnops.data.formats.sdf import from_molecules, from_sdf
+from gnnops.data.files import Folder, read_file
+from gnnops.data.formats.sdf import from_molecules
 from gnnops.data.request import Request
+from gnnops.data.tables.chunks import molecule_tables
 from gnnops.data.tables.files import from_file, from_frame
 from gnnops.data.tables.graph_sets import read_graph_set
 from gnnops.data.tables.molecules import read_molecules
 from gnnops.data.tables.one_graph import read_one_graph, read_pairs
-from gnnops.data.tables.roles import header_test
 from gnnops.data.tables.table import Table
 
 
 def molecules(source: Any, request: Request) -> Dataset:
-    ending = (
-        Path(source.name.lower().removesuffix(".gz")).suffix if isinstance(source, Path) else ""
-    )
-    table = from_molecules("molecules", source) if isinstance(source, list) else None
-    if ending == ".sdf":
-        table = from_sdf(str(source), decode(str(source), read_file(source)))
-    elif ending in (".smi", ".smiles"):  # with no header, all after the first word is a name
-        lines = enumerate(decode(str(source), read_file(source)).split("\n"), 1)
-        words = {n: line.split()[0] for n, line in lines if line.strip()[:1] not in ("", "#")}
-        if not header_test("molecules", request)(next(iter(words.values()), "").split(",")[:1]):
-            table = Table.of(str(source), ["smiles"], [[*words.values()]], np.array([*words]))
-    return read_molecules(_open(source, "molecules", request) if table is None else table, request)
+    if isinstance(source, Path):
+        return next(molecule_chunks(source, request, None))()
+    listed = isinstance(source, list)
+    table = from_molecules("molecules", source) if listed else from_frame(source, "molecules")
+    return read_molecules(table, request)
+
+
+def molecule_chunks(
+    path: Path, request: Request, block: int | None
+) -> Iterator[Callable[[], Dataset]]:
+    for table in molecule_tables(path, request, block):
+        yield partial(_read_late, table, request)
+
+
+def _read_late(table: Callable[[], Table], request: Request) -> Dataset:
+    return read_molecules(table(), request)
 
 
 def graph_set(source: Folder | Mapping[str, Any], request: Request) -> Dataset:

@@ -21,10 +21,26 @@ Fits = Callable[[Sequence[str]], bool]
 _HEAD_LINES = 100
 
 
+class OpenQuote(DataError):
+    """The text ends within a quoted cell."""
+
+
 def read_headed(where: str, text: str, fits: Fits, wanted: str) -> Table:
+    return read_below(where, text, *header_of(where, text, fits, wanted))
+
+
+def read_below(
+    where: str, text: str, start: int, mark: str, names: list[str], done: int = 0
+) -> Table:
+    """The rows after line `start` of a text that follows `done` lines of its file."""
+    return _read(where, text, _head(text), start, mark, names, listed=False, done=done)
+
+
+def header_of(where: str, text: str, fits: Fits, wanted: str) -> tuple[int, str, list[str]]:
+    """Its line, the separator and the names."""
     head = _head(text)
     if found := _find_header(head, fits):
-        return _read(where, text, head, *found, listed=False)
+        return found
     rows = (_cells(line, mark) for line in head[:10] for mark in ",;\t|")
     first = listing([cell[:30] for cell in max(rows, key=len, default=[])])
     advice = f"say which is what with columns= (--columns NAME={wanted.split()[0]})"
@@ -117,6 +133,7 @@ def _read(
     mark: str,
     names: list[str],
     listed: bool = True,
+    done: int = 0,
 ) -> Table:
     """The rows from line `start` on, without empty ones and comments.
 
@@ -134,11 +151,11 @@ def _read(
     # The last line ends up inside a cell if a quote is left open.
     body += "\n" * (body[-1:] not in "\n") + "\0" + mark * (width - 1) + "\n"
     columns, odd = _parse(body.encode(), mark, width, quoted)
-    lines = np.arange(start + 1, start + 1 + len(columns[0]))
+    lines = np.arange(len(columns[0])) + (first := done + start + 1)
     for column in columns if quoted else ():
         lines[1:] += np.asarray(pc.count_substring(column, "\n"))[:-1].cumsum()
     if columns[0][-1].as_py() != "\0":
-        raise DataError(f"{where}, line {lines[-1]}: a quote is not closed")
+        raise OpenQuote(f"{where}, line {lines[-1]}: a quote is not closed")
     if quoted or not body.isascii() or any(gap in body for gap in {" ", "\t"} - {mark}):
         columns = list(map(pc.utf8_trim_whitespace, columns))
 
@@ -147,7 +164,7 @@ def _read(
     ragged = dict.fromkeys(np.flatnonzero(filled[len(names) :].any(0)).tolist(), width)
     ragged |= {n: len(row) for n, row in odd.items() if len(row) < len(names) or any(row[width:])}
     if quoted and width == 1:  # a table of one column writes a gap as ""
-        kept |= np.array([line == '""' for line in body.split("\n")])[lines - start - 1]
+        kept |= np.array([line == '""' for line in body.split("\n")])[lines - first]
     for row in np.flatnonzero(np.asarray(pc.starts_with(columns[0], "#"))) if "#" in body else ():
         remark = columns[0][row].as_py()[:2] in ("#", "# ") and (
             listed or not filled[1:, row].any()

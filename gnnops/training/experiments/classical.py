@@ -23,6 +23,7 @@ class Fold(NamedTuple):
     validation: float
     scores: dict[str, float]  # every metric, on the test graphs
     model: Callable[[], Network] | None
+    outputs: Tensor  # on the test graphs
 
 
 def checked_task(name: str, data: Dataset, task: Task | None = None) -> Task:
@@ -60,8 +61,8 @@ def cross_validate(
         if best is not None and task.sign * best.validation >= task.sign * validation:
             return best
         learned = learn(train, True)
-        scores = task.scores(*outputs(learned, splits[fold].test), data.schema.targets)
-        return Fold(settings, validation, scores, learned.model)
+        scores = task.scores(*(tested := outputs(learned, splits[fold].test)), data.schema.targets)
+        return Fold(settings, validation, scores, learned.model, tested[0])
 
     plans = [_inner_splits(splits, fold) for fold in range(len(splits))]
     chosen: list[Any] = [None] * len(splits)

@@ -28,8 +28,8 @@ SETTINGS = {
     "link": _ONE_BATCH | keywords_of(link_split, "seed", "validation", "test", "given"),
 }
 """For each task, how a network can be trained."""
-Inherited = Callable[[str], Mapping[str, Any] | None]
-"""For a label, what stands in place of its model's recipe."""
+Inherited = Callable[[str, dict[str, Any]], Mapping[str, Any]]
+"""From a label and its model's recipe, the values of all that the user has not chosen."""
 
 
 class Entry(NamedTuple):
@@ -67,7 +67,7 @@ def parse_entries(
     shared: Mapping[str, Any],
     data: Dataset,
     metric: str,
-    inherited: Inherited = lambda _: None,
+    inherited: Inherited = lambda _, recipe: recipe,
 ) -> list[Entry]:
     """From what `compare` takes. Each entry has what it knows of the `shared` options."""
     if task not in SETTINGS:
@@ -128,7 +128,7 @@ def _parse(
     chosen |= canonical(dict(_parse_option(model, part, known) for part in parts), known)
     if task != "graph" and "readout" in chosen:
         raise ValueError(f"readout pools a graph's nodes, so does not go with a {task} task")
-    usual = inherited(label) or suited(record.recipe(task, data, metric), chosen)
+    usual = inherited(label, suited(record.recipe(task, data, metric), chosen))
     values = {key: chosen.get(key, usual.get(key, option.default)) for key, option in known.items()}
     at_default = frozenset(key for key, option in known.items() if values[key] == option.default)
     values = completed(values, task)

@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from gnnops import plot
+from gnnops._extras import require
 from gnnops.data.files import PathLike
+from gnnops.training.experiments import plots
+from gnnops.training.inference.table import as_html
 from gnnops.training.store.files import as_json
 from gnnops.training.tasks import REGRESSION
 
 
 @dataclass(frozen=True)
 class Run:
-    """One model on one split. `memory` is in bytes, and `scores` has every metric on test."""
+    """One model on one split. `memory` is in bytes, and `scores` has every metric on test.
+
+    `points` are the true and the predicted values of up to 5,000 test items, for the plot.
+    """
 
     validation: float
     test: float
@@ -24,6 +29,7 @@ class Run:
     memory: int
     parameters: int | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    points: list[list[float]] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -85,9 +91,46 @@ class Comparison:
         )
 
     def to_json(self) -> str:
-        return as_json(dataclasses.asdict(self) | {"best": self.best.model})
+        found = dataclasses.asdict(
+            self, dict_factory=lambda own: {k: v for k, v in own if k != "points"}
+        )
+        return as_json(found | {"best": self.best.model})
+
+    def to_pandas(self, runs: bool = False) -> Any:
+        """A row for each model and the baseline or, with `runs`, for each of their runs."""
+        every, costs = (*self.models, self.baseline), ("seconds", "memory", "parameters")
+        if runs:
+            rows = [
+                {"model": row.model, "run": number, "test": run.test, "validation": run.validation}
+                | {name: getattr(run, name) for name in costs}
+                | run.scores
+                for row in every
+                for number, run in enumerate(row.runs, 1)
+            ]
+        else:
+            names = "deviation", "validation", *costs
+            rows = [
+                {"model": row.model, "test": row.mean}
+                | {name: getattr(row, name) for name in names}
+                for row in every
+            ]
+        frame = require("pandas", "frames").DataFrame(rows)
+        frame.attrs |= {"metric": self.metric, "notes": list(self.notes)}
+        return frame
 
     def __str__(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+        return "\n".join(
+            [*self._title(), *("  ".join(row).rstrip() for row in padded), *self._remarks()]
+        )
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._rows()
+        return as_html(header, rows, [*self._title(), *self._remarks(), *self.notes])
+
+    def _rows(self) -> list[list[str]]:
         correlated = any("correlation" in row.runs[0].details for row in self.models)
         header = ["model", f"test {self.metric}", "validation", "time", "memory", "parameters"]
         rows = [header + ["layer correlation"] * correlated]
@@ -99,8 +142,9 @@ class Comparison:
             costs.append(f"{correlations.mean():.3f}".replace("nan", "-"))
             costs = [""] * 4 if row is self.baseline else costs
             rows.append([row.model, test, self._shown(row.validation), *costs][: len(rows[0])])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+        return rows
+
+    def _title(self) -> list[str]:
         spans = {part: sorted({fold[part] for fold in self.folds}) for part in self.sizes}
         sizes = ", ".join(
             f"{n[0]:,}{f' to {n[-1]:,}' * (len(n) > 1)} {part}" for part, n in spans.items()
@@ -109,9 +153,11 @@ class Comparison:
         if any(n[-1] - n[0] > 1 for n in spans.values()):
             each = ("/".join(map(str, fold.values())) for fold in self.folds)
             lines.append(f"train/validation/test of each fold: {', '.join(each)}")
-        lines += ["  ".join(row).rstrip() for row in padded]
-        lines += [f"best on validation: {self.best.model}"] * (len(self.models) > 1)
-        return "\n".join(lines + [f"{one} failed: {cause}" for one, cause in self.problems.items()])
+        return lines
+
+    def _remarks(self) -> list[str]:
+        best = [f"best on validation: {self.best.model}"] * (len(self.models) > 1)
+        return best + [f"{one} failed: {cause}" for one, cause in self.problems.items()]
 
     def _shown(self, score: float) -> str:
         if math.isnan(score):
@@ -119,5 +165,6 @@ class Comparison:
         return f"{score:.1%}" if self.metric == "accuracy" else f"{score:#.4g}"
 
     def plot(self, path: PathLike) -> None:
-        """Draws each model's scores beside its time. The name's ending sets the format."""
-        plot.comparison(self, path)
+        """Draws the scores, times, learning curves and test predictions. The name's ending sets the
+        format."""
+        plots.draw(self, path, self.metric in REGRESSION.metrics)

@@ -2,20 +2,22 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from gnnops._progress import is_watched, progress
 from gnnops.data import Dataset
 from gnnops.models import Network
+from gnnops.models.coverage import Coverage
 from gnnops.nn import layer_correlation
-from gnnops.training.distributed import from_leader
-from gnnops.training.experiments import classical
+from gnnops.training.distributed import is_leader
+from gnnops.training.experiments import classical, evidence
 from gnnops.training.experiments.entries import LOOP, Entry
 from gnnops.training.experiments.protocol import Protocol
 from gnnops.training.experiments.report import Run
@@ -28,7 +30,8 @@ from gnnops.training.nodes import fit_nodes
 from gnnops.training.randomness import seeded
 from gnnops.training.store import files, models
 from gnnops.training.store.checkpoints import Epoch
-from gnnops.training.store.values import described, fingerprint
+from gnnops.training.store.digests import described, fingerprint
+from gnnops.training.transfer import inherit, schema_for
 
 _CORRELATED = 512  # the test graphs behind the layers' correlation, which is quadratic in them
 
@@ -41,7 +44,9 @@ class Study:
     root: Path | None
     progress: Callable[[str], None] | bool
     correlated: bool  # whether to find the correlation between layers
+    initial: Sequence[Network] = ()  # the trained models that the runs start from, in turn
     _structure: Dataset | None = None  # the data with the structure that the runs share
+    _unbilled: float = 0.0  # the seconds spent on that, until a run counts them as its own
 
     def check(self) -> list[str]:
         """Raises now what would otherwise be found after other models have trained for hours.
@@ -57,7 +62,7 @@ class Study:
         else:
             model = self._create(slots[0])
             Loop(**entry.among(LOOP))
-            notes += [f"{entry.label}: {one}" for one in model.afford(self._graphs(slots[0]).whole)]
+            notes += [f"{entry.label}: {one}" for one in model.shortened]
             if any(hasattr(one, "param_groups") for one in entry.settings.values()):
                 raise ValueError("each run needs a new optimizer, so give its class or a function")
             if consistency := entry.among(["consistency", "references", "first_to_last"]):
@@ -72,16 +77,27 @@ class Study:
                 and entry.options.get("edge_features") is not False
             ):
                 notes.append(f"{entry.label} does not read the edges' features")
-        from_leader(lambda: [slot.finished() for slot in slots])
         return notes
 
-    def runs(self) -> Iterator[Run]:
-        for slots in self._repeats:
-            if self.entry.record is not None:
-                yield from (from_leader(slot.finished) or self._train(slot) for slot in slots)
-            else:
-                stored = [run for slot in slots if (run := slot.finished())]
-                yield from stored if len(stored) == len(slots) else self._classify(slots)
+    def batches_of_slots(self) -> list[list[Slot]]:
+        """The runs that are made together: each of a network's alone, and else a seed's folds."""
+        if self.entry.record is None:
+            return self._repeats
+        return [[slot] for slots in self._repeats for slot in slots]
+
+    def run(self, slots: list[Slot]) -> list[Run]:
+        return self._classify(slots) if self.entry.record is None else list(map(self._train, slots))
+
+    def for_worker(self, slots: list[Slot]) -> "Study":
+        """A copy to be run in another process, after what all of them would repeat is done here."""
+        if self.entry.record is None:
+            import_module("gnnops.graph_kernels")
+        elif self._structure is None:
+            self._with_structure(self._create(slots[0]))
+        own, self._unbilled = dataclasses.replace(self, progress=False), 0.0
+        return own
+
+    def release(self) -> None:
         self._structure = None
 
     @cached_property
@@ -99,6 +115,8 @@ class Study:
             shared["positive"] = "the first class"
         if entry.record is not None and not entry.record.is_built_in:
             shared["code"] = described(entry.record.build)
+        if self.initial:
+            shared["init"] = fingerprint([list(one.parameters()) for one in self.initial])
         for seed in protocol.seeds:
             splits, slots = protocol.splits(seed, entry.settings.get("disjoint", 0.0)), []
             for number, split in enumerate(splits, len(found) * len(splits) + 1):
@@ -116,10 +134,27 @@ class Study:
 
     def _create(self, slot: Slot) -> Network:
         assert self.entry.record is not None
+        graphs = self._graphs(slot)
+        trained = self.initial[(slot.number - 1) % len(self.initial)] if self.initial else None
         with seeded(slot.seed):
-            model = self.entry.record.create(self._graphs(slot).schema, **self.entry.options)
-        model.afford(self._graphs(slot).whole)
+            schema = graphs.schema if trained is None else schema_for(trained, graphs)
+            model = self.entry.record.create(schema, **self.entry.options)
+            model.afford(graphs.sample().whole)
+            if trained is not None:
+                inherit(
+                    model,
+                    trained,
+                    graphs,
+                    slot.split.train if self.protocol.level == "graph" else None,
+                )
         return model
+
+    def _with_structure(self, model: Network) -> Dataset:
+        data, start = self._structure or self.protocol.data, time.perf_counter()
+        if self.protocol.level != "link" and any(part.level for part in model.all_structure):
+            data = model.prepare(data)
+        self._structure, self._unbilled = data, self._unbilled + time.perf_counter() - start
+        return data
 
     def _train(self, slot: Slot) -> Run:
         entry, protocol = self.entry, self.protocol
@@ -136,13 +171,12 @@ class Study:
         settings = {key: value for key, value in entry.settings.items() if key != "disjoint"}
         settings |= {"seed": slot.seed, "metric": metric, "positive": protocol.positive}
         settings |= {"checkpoint": slot.folder and slot.folder / "checkpoint", "on_epoch": show}
+        tested: list[Tensor] = []
+        settings["on_test"] = lambda *both: tested.extend(both)
         settings["progress"] = self.progress is True and title
         with Peak(self.device) as peak:
-            model, start = self._create(slot).to(self.device), time.perf_counter()
-            data = protocol.data
-            if protocol.level != "link" and any(part.level for part in model.all_structure):
-                data = self._structure = model.prepare(self._structure or data)
-            spent = time.perf_counter() - start
+            data = self._with_structure(model := self._create(slot).to(self.device))
+            spent, self._unbilled = self._unbilled, 0.0
             if protocol.level == "link":
                 result = fit_links(model, slot.split, **settings)
             else:
@@ -155,15 +189,23 @@ class Study:
             details |= {"correlation": layer_correlation(layers)} if layers[1:] else {}
         details["history"] = list(map(dataclasses.asdict, result.history))
         cost = result.seconds + spent, peak.bytes, sum(one.numel() for one in model.parameters())
-        slot.record(
-            run := Run(result.validation, result.test, result.scores, *cost, details), model
-        )
+        run = Run(result.validation, result.test, result.scores, *cost, details)
+        return self._recorded(slot, run, model, *tested)
+
+    def _recorded(
+        self, slot: Slot, run: Run, model: Network | None, outputs: Tensor, y: Tensor
+    ) -> Run:
+        run = dataclasses.replace(run, points=evidence.points(self.protocol, outputs, y))
+        if slot.folder is not None and is_leader():
+            evidence.write_rows(slot.folder, self.protocol, slot.split, outputs)
+        slot.record(run, model)
         return run
 
     def _classify(self, slots: list[Slot]) -> list[Run]:
         """The folds share their Gram matrices, so they run together and share the time equally."""
         import_module("gnnops.graph_kernels")  # which must not count as its time and memory
         label, task, start = self.entry.label, self.protocol.task, time.perf_counter()
+        data = self.protocol.data
         bar = progress(None, label, "settings", shown=self.progress is True and is_watched())
 
         def show(settings: dict[str, Any]) -> None:
@@ -171,13 +213,16 @@ class Study:
 
         with bar, Peak(torch.device("cpu")) as peak:
             splits = [slot.split for slot in slots]
-            folds = classical.cross_validate(
-                self.entry.name, self.protocol.data, splits, task, show
-            )
+            folds = classical.cross_validate(self.entry.name, data, splits, task, show)
         cost, runs = ((time.perf_counter() - start) / len(slots), peak.bytes), []
-        for slot, (settings, validation, scores, make) in zip(slots, folds, strict=True):
-            runs.append(Run(validation, scores[task.metric], scores, *cost, None, settings))
-            if model := make() if make and slot.folder else None:
+        for slot, fold in zip(slots, folds, strict=True):
+            run = Run(
+                fold.validation, fold.scores[task.metric], fold.scores, *cost, None, fold.settings
+            )
+            if model := fold.model() if fold.model and slot.folder else None:
                 model.metric, model.positive = task.metric, task.positive
-            slot.record(runs[-1], model)
+                model.coverage = Coverage.of(model.schema, data, *slot.split[:2])
+            runs.append(
+                self._recorded(slot, run, model, fold.outputs, data.whole.y[slot.split.test])
+            )
         return runs

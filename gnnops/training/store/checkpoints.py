@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from gnnops.data import Dataset
 from gnnops.data.files import PathLike
+from gnnops.data.values import decode, encode
 from gnnops.training.distributed import from_leader, is_leader
 from gnnops.training.optimizers import Descent
 from gnnops.training.store import files
-from gnnops.training.store.values import decode, encode, fingerprint
+from gnnops.training.store.digests import fingerprint
 
 FILE = "checkpoint.json"
 
@@ -52,7 +53,7 @@ class State:
             "history": [dataclasses.astuple(epoch) for epoch in self.history],
             "state": encode(others, tensors),
         }
-        files.write(folder / FILE, "checkpoint", record, tensors)
+        files.write(folder / FILE, "checkpoint", record, weights=tensors)
 
     def restore(self, folder: Path, identity: Mapping[str, Any], free: Collection[str]) -> float:
         """Takes the stored epoch, if there is one, and returns the seconds spent on it."""
@@ -90,6 +91,8 @@ def predates_recipes(folder: PathLike) -> bool:
 
 def data_digest(data: Dataset) -> str:
     """It is stored with a run, so it reads nothing of how a data set is laid out."""
+    if data.mapped:
+        return fingerprint(list(map(data_digest, data.pieces())))
     fields = map(data.field, ("node_attr", "node_label", "edge_attr", "edge_label", "y", "node_y"))
     graphs = data.sizes(), data.whole.edge_index, data.schema.coding, data.schema.classes
     return fingerprint(*graphs, *fields, *data.schema.offsets.get("y", ()))

@@ -13,7 +13,8 @@ from gnnops._extras import require
 from gnnops._writing import write_file
 
 VERSION = 2
-_TENSOR_FILE = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
+_TENSOR_FILE = re.compile(r"[a-z]+-([0-9a-f]{16})\.safetensors")
+_TENSORS = ("weights", "coverage")  # the keys of a record that name such a file
 # The options under which a model has the form that it had in format 1.
 _EARLIER_FORMS = {
     "autobahn": {"apart": False},
@@ -37,21 +38,19 @@ def require_safetensors() -> Any:
 
 
 def write(
-    path: Path, kind: str, record: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None
+    path: Path, kind: str, record: Mapping[str, Any], **tensors: Mapping[str, Tensor]
 ) -> None:
-    """Tensors go first, to a file named by its digest, so renaming the JSON switches both."""
-    old = read(path, kind).get("weights") if path.exists() else None
+    """Tensors go first, to files named by their digests, so renaming the JSON switches all."""
+    old = read(path, kind) if path.exists() else {}
     header: dict[str, Any] = {"format": f"gnnops {kind}", "version": VERSION}
-    if tensors is not None:
-        copies = {
-            key: one.detach().to("cpu", copy=True).contiguous() for key, one in tensors.items()
-        }
+    for name, own in tensors.items():
+        copies = {key: one.detach().to("cpu", copy=True).contiguous() for key, one in own.items()}
         content = require_safetensors().save(copies)
-        header["weights"] = f"weights-{_digest(content)}.safetensors"
-        write_file(path.with_name(header["weights"]), content)
+        header[name] = f"{name}-{_digest(content)}.safetensors"
+        write_file(path.with_name(header[name]), content)
     write_file(path, as_json(header | dict(record), 1).encode())
-    if old not in (None, header.get("weights")):
-        path.with_name(old).unlink(missing_ok=True)
+    for name in (name for name in _TENSORS if old.get(name) not in (None, header.get(name))):
+        path.with_name(old[name]).unlink(missing_ok=True)
 
 
 def read(path: Path, kind: str) -> dict[str, Any]:
@@ -68,8 +67,9 @@ def read(path: Path, kind: str) -> dict[str, Any]:
     for key in _KEYS[kind]:
         if key not in record or (key == "identity" and not isinstance(record[key], dict)):
             raise ValueError(f"{path}: it is damaged, as it lacks {key!r}")
-    if "weights" in record and not _TENSOR_FILE.fullmatch(str(record["weights"])):
-        raise ValueError(f"{path}: {record['weights']!r} is not the name of a weights file")
+    for name in (record[key] for key in _TENSORS if key in record):
+        if not _TENSOR_FILE.fullmatch(str(name)):
+            raise ValueError(f"{path}: {name!r} is not the name of a weights file")
     try:
         return _from_format_1(record) if record["version"] == 1 else record
     except (AttributeError, KeyError, TypeError) as error:
@@ -93,8 +93,8 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def read_tensors(path: Path, record: Mapping[str, Any]) -> dict[str, Tensor]:
-    file = path.with_name(record["weights"])
+def read_tensors(path: Path, record: Mapping[str, Any], key: str = "weights") -> dict[str, Tensor]:
+    file = path.with_name(record[key])
     content = file.read_bytes()
     if _digest(content) not in file.name:
         raise ValueError(f"{file}: it is cut off or changed, as its digest is not that in its name")
@@ -111,7 +111,9 @@ def require_same(
             key in stored or key not in at_default
         ):
             what = (
-                f"other {key}" if key in ("data", "splits", "code") else f"{key} {then}, not {now}"
+                f"other {key}"
+                if key in ("data", "splits", "code", "init")
+                else f"{key} {then}, not {now}"
             )
             raise ValueError(f"{path.parent}: it holds a run with {what}; choose another folder")
 

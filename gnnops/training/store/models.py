@@ -8,11 +8,13 @@ import torch
 from gnnops._version import __version__
 from gnnops.data import Schema
 from gnnops.data.files import PathLike
+from gnnops.data.values import decode, encode
 from gnnops.models import Network
 from gnnops.models.classical import MODELS
+from gnnops.models.coverage import Coverage
+from gnnops.models.fingerprints import Fingerprints
 from gnnops.models.records import Build, path_of, record_of, stored_record
 from gnnops.training.store import files
-from gnnops.training.store.values import decode, encode
 
 FILE = "model.json"
 Device = torch.device | str
@@ -20,7 +22,11 @@ Device = torch.device | str
 
 def save(model: Network, folder: PathLike) -> None:
     """Saves any `Network`. One that was there stays whole until this one is."""
-    files.write(Path(folder) / FILE, "model", configuration(model), model.state_dict())
+    record, tensors = configuration(model), {"weights": model.state_dict()}
+    if model.coverage is not None:
+        record["least_similarity"] = model.coverage.least
+        tensors["coverage"] = model.coverage.training.state_dict()
+    files.write(Path(folder) / FILE, "model", record, **tensors)
 
 
 def load(folder: PathLike, device: Device = "cpu", model: str | Build | None = None) -> Network:
@@ -51,6 +57,9 @@ def load(folder: PathLike, device: Device = "cpu", model: str | Build | None = N
         with torch.random.fork_rng([]):
             found = record.create(Schema(**schema), **options)
         found.to(weights["node_encoder.weight"].dtype).load_state_dict(weights)
+        if "coverage" in stored:
+            found.coverage = Coverage(Fingerprints(found.schema), stored["least_similarity"] + 0.0)
+            found.coverage.training.load_state_dict(files.read_tensors(path, stored, "coverage"))
     except (AttributeError, KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(repr(error).split())[:200]
         raise ValueError(f"{path}: it does not describe its weights: {cause}") from None

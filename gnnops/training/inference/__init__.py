@@ -1,0 +1,1 @@
+"""Using a trained model: tables of predictions, large files, and explanations."""
