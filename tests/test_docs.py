@@ -34,8 +34,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "printed"),
     [
-        ("molecules", r"OC1CCCC1,1,.*\n3,NC1CCCCC1,0,.*\n4,C1CC,,,,.?line 4"),
+        ("molecules", r"OC1CCCC1,1,.*\n3,NC1CCCCC1,0,.*\n4,C1CC,+.?line 4"),
         ("own_model", r"test accuracy: (0\.9|1\.0)"),
+        ("search", r"best on validation: .*\nits test roc-auc: [01]\."),
         ("power", r"gin +10\.0%"),
     ],
 )

@@ -16,10 +16,10 @@ from gnnops.training.experiments import entries
 
 # The others are shown by --help-all.
 _USUAL = {
-    *("help", "data", "model", "task", "metric", "out", "plot", "device", "json", "help_all"),
+    *("help", "data", "model", "task", "metric", "out", "plot", "json", "help_all"),
     *("target", "skip_bad", "labels", "features", "split", "folds", "repeats", "seed"),
     *("epochs", "batch_size", "lr", "init", "jobs"),
-    *("hidden", "layers", "readout", "node_dropout"),
+    *("hidden", "layers"),
 }
 _DEFAULT = "gsn+"
 _PYTHON_ONLY = ("schedule_steps",)

@@ -48,8 +48,18 @@ def test_every_input_row_has_an_output_row(capsys):
     )
     write("new.csv", "name;SMILES", "a;OCCC", "b;=1+1", "# 3;[U]", "d;", "", "e;CCCO")
     (header, *rows), notes = predicted(capsys, "new.csv")
-    assert header == ["line", "name", "smiles", "prediction", "p(=amine)", "p(alcohol)", "error"]
-    lines, names, smiles, classes, amine, alcohol, errors = zip(*rows, strict=True)
+    doubt = "p(=amine) spread", "p(alcohol) spread", "similarity", "outside"
+    assert header == [
+        "line",
+        "name",
+        "smiles",
+        "prediction",
+        "p(=amine)",
+        "p(alcohol)",
+        *doubt,
+        "error",
+    ]
+    lines, names, smiles, classes, amine, alcohol, *_, errors = zip(*rows, strict=True)
     assert (lines, names) == (tuple("23457"), ("a", "b", "# 3", "d", "e"))
     assert smiles == ("OCCC", "'=1+1", "[U]", "", "CCCO")
     assert [error[:6] for error in errors] == ["", "line 3", "", "line 5", ""]
@@ -78,8 +88,10 @@ def test_target_columns_keep_their_names_and_units(capsys, cells, low, high):
     options = ["--target=first,second", "--epochs=2", "--validation=0.3"]
     assert main(["train", "train.csv", "--out=runs", *options, *SMALL]) == 0
     (header, *rows), _ = predicted(capsys, "train.csv")
-    assert header == ["line", "smiles", "First", "Second"] and len(rows) == 40
-    assert all(low < float(cell) < high for row in rows for cell in row[2:])
+    assert (
+        header == ["line", "smiles", "First", "Second", "similarity", "outside"] and len(rows) == 40
+    )
+    assert all(low < float(cell) < high for row in rows for cell in row[2:4])
 
 
 @pytest.mark.parametrize("reading", [[], ["--random-features=2"]])

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import networkx as nx
 import torch
 
 import gnnops
@@ -37,8 +38,22 @@ def trained(name, options, settings):
     return {"figures": [*figures, *result.scores.values()], "weights": model.state_dict()}
 
 
+def dealt(folder):
+    """More runs than processes, and a task with one batch: each run is trained by one of them."""
+    graphs, nodes = (
+        gnnops.data.load("csl"),
+        gnnops.data.load_graph(nx.karate_club_graph(), targets="club"),
+    )
+    small, found = {"epochs": 2, "hidden": 4, "layers": 1}, []
+    for data, how in ((graphs, {"folds": 3}), (nodes, {"repeats": 2})):
+        own = folder and folder.with_name(next(iter(how)))
+        (row,) = training.compare("gin", data, folder=own, **small, **how).models
+        found += [run.details["history"][-1]["loss"] for run in row.runs]
+    return found
+
+
 def outcomes(folder):
-    found = {label: trained(*case) for label, case in CASES.items()}
+    found = {label: trained(*case) for label, case in CASES.items()} | {"dealt": dealt(folder)}
     try:
         trained("drop-gnn", {}, {"checkpoint": folder, "on_epoch": kill})
     except Killed:

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from gnnops.cli import main
 from gnnops.training.splits import deal
-from tests.training.processes import CASES, trained
+from tests.training.processes import CASES, dealt, trained
 
 
 def torchrun(*arguments):
@@ -30,6 +30,8 @@ def test_every_network_trains_as_in_one_process(tmp_path):
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     assert_close(first, second, rtol=0, atol=0)
     assert_close(first["resumed"], first["drop-gnn"], rtol=0, atol=0)
+    assert_close(first["dealt"], dealt(None), rtol=0, atol=0)
+    assert len(list(tmp_path.glob("*/*/run-*/model.json"))) == 3 + 2
     for label, (name, options, settings) in CASES.items():
         if name != "drop-gnn":  # each process draws its own runs
             alone = trained(name, options, settings | {"compile": False})
@@ -63,7 +65,7 @@ def test_shares_are_balanced_by_cost():
 def test_a_fault_in_one_process_stops_all_before_they_mix_runs(tmp_path):
     (tmp_path / "gin" / "run-1").mkdir(parents=True)
     (tmp_path / "gin" / "run-1" / "model.json").write_text("{")  # only the first process saves
-    options = ["--model=gin,gin:lr=0.01", "--folds=2", "--epochs=1", "--hidden=4", "--layers=1"]
+    options = ["--model=gin,graphlet-kernel", "--epochs=1", "--hidden=4", "--layers=1"]
     with pytest.raises(AssertionError):
         torchrun("gnnops", "train", "csl", *options, "--device=cpu", "--out", tmp_path)
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["gin"]

@@ -73,7 +73,8 @@ class Slot:
         try:
             if (run := Run(**found)).parameters is not None:
                 model = self.folder / models.FILE
-                files.read_tensors(model, files.read(model, "model"))
+                for key in files.TENSORS & (stored := files.read(model, "model")).keys():
+                    files.read_tensors(model, stored, key)
         except (OSError, TypeError, ValueError) as error:
             cause = (
                 f"{self.folder / _FILE}: it is damaged" if isinstance(error, TypeError) else error

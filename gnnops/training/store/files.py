@@ -14,7 +14,7 @@ from gnnops._writing import write_file
 
 VERSION = 2
 _TENSOR_FILE = re.compile(r"[a-z]+-([0-9a-f]{16})\.safetensors")
-_TENSORS = ("weights", "coverage")  # the keys of a record that name such a file
+TENSORS = {"weights", "coverage"}  # the keys of a record that name such a file
 # The options under which a model has the form that it had in format 1.
 _EARLIER_FORMS = {
     "autobahn": {"apart": False},
@@ -49,7 +49,7 @@ def write(
         header[name] = f"{name}-{_digest(content)}.safetensors"
         write_file(path.with_name(header[name]), content)
     write_file(path, as_json(header | dict(record), 1).encode())
-    for name in (name for name in _TENSORS if old.get(name) not in (None, header.get(name))):
+    for name in (name for name in TENSORS if old.get(name) not in (None, header.get(name))):
         path.with_name(old[name]).unlink(missing_ok=True)
 
 
@@ -67,7 +67,7 @@ def read(path: Path, kind: str) -> dict[str, Any]:
     for key in _KEYS[kind]:
         if key not in record or (key == "identity" and not isinstance(record[key], dict)):
             raise ValueError(f"{path}: it is damaged, as it lacks {key!r}")
-    for name in (record[key] for key in _TENSORS if key in record):
+    for name in (record[key] for key in TENSORS if key in record):
         if not _TENSOR_FILE.fullmatch(str(name)):
             raise ValueError(f"{path}: {name!r} is not the name of a weights file")
     try:
