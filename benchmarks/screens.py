@@ -61,9 +61,7 @@ def jobs(data: str, epochs: int) -> None:
     scores = [
         [run["scores"] for run in json.loads(own[0])["models"][0]["runs"]] for own in (one, two)
     ]
-    print(
-        f"ten folds: {one[1]:.1f} s alone, {two[1]:.1f} s with two jobs; equal: {scores[0] == scores[1]}"
-    )
+    print(f"{one[1]:.1f} s alone, {two[1]:.1f} s with two jobs; equal: {scores[0] == scores[1]}")
 
 
 def mapped(count: int, folder: Path) -> None:
