@@ -158,7 +158,8 @@ def compile_launches(
     ):
         for flips in ((False, False), (False, True), (True, False)):
             tuple_matmul_triton.tuple_matmul(pairs, pairs, *space.layout(), *flips)
-        gathered_triton.gathered_matmul(x, x.new_ones(1, width, width), table)
+        for weight in (matrix := x.new_ones(1, width, width), matrix.mT):
+            gathered_triton.gathered_matmul(x, weight, table)
         gathered_triton.gathered_gram(x, x, table, table, table)
         if dtype.itemsize > 2:  # half types are widened before
             consistency_triton.consistency_loss(x.new_ones(2, size + 16, 1), torch.arange(size))

@@ -49,10 +49,11 @@ def product(x: Tensor, weight: Tensor, pattern: Pattern) -> Tensor:
 
 
 def _product_gradients(a: Arguments, grad: Tensor) -> Tensors:
+    by_output, by_input, by_weight = a.pattern
+    # Only a second derivative reads the last table, and transposing that one takes a launch.
+    back = Pattern(by_input, by_output, by_weight) if a.fused else a.pattern.transposed()
     return {
-        "x": product(grad, a.weight.transpose(1, 2), a.pattern.transposed())
-        if "x" in a.needed
-        else None,
+        "x": product(grad, a.weight.transpose(1, 2), back) if "x" in a.needed else None,
         "weight": _gram(x=a.x, y=grad, pattern=a.pattern) if "weight" in a.needed else None,
     }
 

@@ -20,6 +20,7 @@ def zeros_for(pointer, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 def product(
     x, weight, out, table, count, inputs, outputs, length, depth, width,
     ROWS: tl.constexpr, DEPTH: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
 ):  # fmt: skip
     # Neighbouring programs take the outputs of the same rows, whose inputs then stay in cache.
     q = tl.program_id(0) % outputs
@@ -34,11 +35,8 @@ def product(
             a = tl.load(
                 x + (s * inputs + p) * depth + k[None, :], (s < count) & (k[None, :] < depth), 0.0
             )
-            b = tl.load(
-                weight + (w * depth + k[:, None]) * width + c,
-                (k[:, None] < depth) & (c < width),
-                0.0,
-            )
+            at = c * depth + k[:, None] if TRANSPOSED else k[:, None] * width + c
+            b = tl.load(weight + w * depth * width + at, (k[:, None] < depth) & (c < width), 0.0)
             sums = tl.dot(a, b, sums, input_precision=PRECISION, out_dtype=sums.dtype)
     tl.store(
         out + (s * outputs + q) * width + c,
@@ -100,10 +98,11 @@ def gathered_matmul(x: Tensor, weight: Tensor, by_output: Tensor, *_: Tensor) ->
     out = x.new_empty(count, outputs, width)
     if out.numel():
         rows, (terms, columns) = 64, map(_tile, (depth, width), _largest_tile(x))
+        transposed = not weight.is_contiguous() and weight.mT.is_contiguous()  # as in backward
         product[triton.cdiv(count, rows) * outputs, triton.cdiv(width, columns)](
-            x.contiguous(), weight.contiguous(), out, by_output.contiguous(),
+            x.contiguous(), weight if transposed else weight.contiguous(), out, by_output.contiguous(),
             count, inputs, outputs, length, depth, width,
-            rows, terms, columns, precision(x.dtype),
+            rows, terms, columns, precision(x.dtype), transposed,
         )  # fmt: skip
     return out
 

@@ -15,7 +15,7 @@ def test_no_cuda_kernel_uses_local_memory():
 
 def test_half_precision_products_do_not_spill_on_sm_75():
     built = machine_code.compile_launches(torch.float16, 128, architecture=75)
-    assert [machine_code.triton_kernel(one, "").local_bytes for one in built] == [0] * 5
+    assert [machine_code.triton_kernel(one, "").local_bytes for one in built] == [0] * 6
 
 
 @pytest.mark.parametrize(

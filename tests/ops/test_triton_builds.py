@@ -45,6 +45,7 @@ def test_gathered_products_use_tensor_cores(name, architecture, dtype):
         "WIDTH": 32,
         "PRECISION": "tf32x3" if dtype == "fp32" else "ieee",
     }
+    tiles |= {"TRANSPOSED": architecture == 90} if name == "product" else {}
     assert "mma" in build(getattr(gathered_triton, name), architecture, pointers, **tiles)
 
 
