@@ -93,7 +93,7 @@ configure: | .venv/has-tools
 # Incremental, and installs the libraries into gnnops/. Ninja is not to share make's two jobs.
 compile:
 	@echo "Compiling the kernels. The first time takes some minutes."
-	@MAKEFLAGS= $(BIN)/ninja -C build $$(test -t 1 || echo --quiet) all $(TARGETS)
+	@MAKEFLAGS= $(BIN)/cmake --build build --target all $(TARGETS) -- $$(test -t 1 || echo --quiet)
 	@$(BIN)/cmake --install build > /dev/null
 
 .venv/with-%: pyproject.toml | .venv/has-tools
