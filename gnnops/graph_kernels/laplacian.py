@@ -35,6 +35,7 @@ class MultiscaleLaplacian(Kernel):
     Args:
         dimensions: the most features that are kept at each level.
         samples: how many of the fitted nodes are drawn at each level to span those features.
+        use_attributes: without it, only the labels or the degrees are read.
         normalize: changes nothing.
     """
 
@@ -47,11 +48,12 @@ class MultiscaleLaplacian(Kernel):
         samples: int = 100,
         eta: float = 0.01,
         gamma: float = 0.01,
+        use_attributes: bool = True,
         random_state: Any = 0,
         normalize: bool = False,
     ) -> None:
         self.levels, self.dimensions, self.samples = levels, dimensions, samples
-        self.eta, self.gamma = eta, gamma
+        self.eta, self.gamma, self.use_attributes = eta, gamma, use_attributes
         self.random_state, self.normalize = random_state, normalize
 
     def learn(self, data: Dataset) -> None:
@@ -105,10 +107,8 @@ class MultiscaleLaplacian(Kernel):
 
     def _inputs(self, data: Dataset, graph: Graph) -> Any:
         """Sparse rows in the columns of the fitted graphs, which have none for a new label."""
-        fitted, values = (
-            self.graphs_.schema,
-            attributes(data)[:, : self.graphs_.schema.node_attributes],
-        )
+        fitted = self.graphs_.schema
+        values = attributes(data)[:, : fitted.node_attributes * bool(self.use_attributes)]
         blocks = [sparse.csr_array(values.numpy())]
         vocabularies = fitted.node_vocabularies, data.schema.node_vocabularies
         for known, own, column in zip(*vocabularies, codes(data).T, strict=False):
@@ -117,7 +117,7 @@ class MultiscaleLaplacian(Kernel):
             blocks.append(
                 sparse.eye_array(len(known) + 1, len(known)).tocsr()[recoded[column.numpy()]]
             )
-        if not (fitted.node_vocabularies or fitted.node_attributes):
+        if not (fitted.node_vocabularies or values.size(1)):
             degrees = graph.in_degree().numpy()
             width = max(degrees.max(initial=0) + 1, len(getattr(self, "projection_", ())))
             blocks.append(sparse.eye_array(width).tocsr()[degrees])

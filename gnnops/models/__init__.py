@@ -88,7 +88,7 @@ for _form in ("gcn", "gat", "sage"):
     register(f"graphsnn-{_form}", GraphSNN, "graphsnn", fixed={"form": _form}, tasks=_PAPER)
 _OWN_HEAD = {"readout": "sum", "head_skip": False}
 register("dgcnn", DGCNN, "wl", fixed=_OWN_HEAD, tasks={"graph": {"dropout": 0.5}})
-register("caps-gnn", CapsGNN, "wl", fixed=_OWN_HEAD, tasks={"graph": {}})
+register("caps-gnn", CapsGNN, "wl", fixed=_OWN_HEAD, tasks={"graph": {"lr": 0.01}})
 register("deep-lrp", DeepLRP)
 protect_built_in(USUAL)
 

@@ -79,12 +79,20 @@ def _svms(kernel: str, grid: list[dict[str, Any]], data: Dataset, **fixed: Any) 
             yield settings | {"C": penalty}, partial(learn, settings, state, penalty)
 
 
-def _hashing(base: str, data: Dataset) -> Candidates:
+def _with_both(data: Dataset, name: str) -> dict[str, Any]:
+    """A switch that is tried both ways, if the nodes have labels and attributes."""
     both = data.schema.node_attributes and data.schema.node_vocabularies
+    return {name: (False, True)} if both else {}
+
+
+def _hashing(base: str, data: Dataset) -> Candidates:
     rounds = {"n_iter": (1, 2, 4)} if base == "wl" else {}
-    return _svms(
-        "HashGraph", _grid(**rounds, labels=[False, True][: 1 + bool(both)]), data, base=base
-    )
+    return _svms("HashGraph", _grid(**rounds, **_with_both(data, "labels")), data, base=base)
+
+
+def _laplacians(data: Dataset) -> Candidates:
+    grid = _grid(levels=(1, 2, 3), gamma=(0.01, 0.1), **_with_both(data, "use_attributes"))
+    return _svms("MultiscaleLaplacian", grid, data)
 
 
 def _matching(data: Dataset) -> Candidates:
@@ -188,7 +196,7 @@ MODELS: dict[str, Callable[[Dataset], Candidates]] = {
     "csm-kernel": _matching,
     "hgk-wl-kernel": partial(_hashing, "wl"),
     "hgk-sp-kernel": partial(_hashing, "shortest-path"),
-    "mlg-kernel": partial(_svms, "MultiscaleLaplacian", _grid(levels=(1, 2, 3), gamma=(0.01, 0.1))),
+    "mlg-kernel": _laplacians,
     "forest": _colour_forests,
     "persistent-wl": _persistent_forests,
     "filtration-curves": partial(_curve_forests, "auto"),

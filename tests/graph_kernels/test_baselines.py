@@ -204,6 +204,11 @@ def test_multiscale_laplacian():
     assert_allclose(kernels.MultiscaleLaplacian(dimensions=6).fit_transform(graphs), expected, 1e-5)
 
 
+def test_multiscale_laplacian_without_attributes():
+    found = kernels.MultiscaleLaplacian(use_attributes=False).fit_transform(GRAPHS)
+    assert_allclose(found, kernels.MultiscaleLaplacian().fit_transform(without(GRAPHS, "x")))
+
+
 @pytest.mark.parametrize("kernel", EVERY, ids=repr)
 def test_numbering_does_not_matter(kernel):
     symmetric = [nx.petersen_graph(), nx.cycle_graph(8), nx.star_graph(7), nx.wheel_graph(9)]
