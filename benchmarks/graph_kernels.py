@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from benchmarks import graphs
+from benchmarks import kernel_references as references
 from benchmarks.exact import as_networkx
 from benchmarks.harness import Case, Contest, Settings
 from gnnops import graph_kernels
-from tests.graph_kernels import references
 
 
 def cases(settings: Settings) -> Iterator[Case]:
@@ -95,6 +95,6 @@ def tangent(settings: Settings) -> Contest:
 
 def gromov(settings: Settings) -> Contest:
     """The same calls of POT, in as many processes as there are threads and in one."""
-    given, kernel = _molecules(settings, 80), graph_kernels.FusedGromovWasserstein
+    given, kernel = _molecules(settings, 50), graph_kernels.FusedGromovWasserstein
     alone = partial(kernel(n_jobs=1).fit_transform, given)
     return _contest(kernel(n_jobs=torch.get_num_threads()), given, "one process", alone)

@@ -15,11 +15,11 @@ from sklearn.base import clone
 from torch.testing import assert_close
 
 import gnnops
+from benchmarks import kernel_references as references
 from gnnops import graph_kernels as kernels
 from gnnops import training
 from gnnops._watch import TooMuchWork
 from gnnops.models import classical
-from tests.graph_kernels import references
 from tests.models.suite import labelled_graphs, renumbered
 
 GRAPHS = labelled_graphs((5, 1, 8, 6, 7, 4, 9))
