@@ -40,8 +40,10 @@ def _load(name: str, if_missing: str) -> str | None:
 
 
 MISSING: dict[str, str | None] = {
-    "cpu": _load(SIMD, f"the {SIMD} kernels are not built; {_REBUILD}"),
-    "cuda": _load("cuda", f"gnnops was built without CUDA; put nvcc on PATH and {_REBUILD}")
+    "cpu": _load(SIMD, f"the {SIMD} kernels are not built; run `make build`, or {_REBUILD}"),
+    "cuda": _load(
+        "cuda", f"gnnops was built without CUDA; put nvcc 12 or later on PATH and {_REBUILD}"
+    )
     if torch.version.cuda
     else f"torch {torch.__version__} is not a CUDA build; install one",
 }
