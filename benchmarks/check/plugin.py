@@ -82,7 +82,7 @@ def pytest_runtest_logreport(report: Any) -> None:
     (reports := _reports.setdefault(report.nodeid, [])).append(report)
     if report.failed or report.when == "teardown":
         worst = min(reports, key=lambda one: ["failed", "skipped", "passed"].index(one.outcome))
-        message = worst.longrepr[2] if worst.skipped else worst.longreprtext
+        message = worst.longrepr[2] if worst.skipped else worst.longreprtext * worst.failed
         _add(report.nodeid, worst.outcome, message=message[-600:], **dict(report.user_properties))
 
 

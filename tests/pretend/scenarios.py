@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import networkx as nx
 import pytest
 import torch
 
@@ -91,10 +92,9 @@ def test_a_large_table_of_labels_gets_its_gradient_by_sorting(monkeypatch):
 
 @pytest.fixture(scope="module")
 def one_graph():
-    (graph,) = labelled_graphs([20])
+    graph = nx.circular_ladder_graph(10)
     for number, node in graph.nodes.items():
-        node["y"] = number % 2
-    graph.graph.clear()
+        node.update(y=number % 2, x=[number / 20])
     return gnnops.data.load_graph(graph)
 
 
