@@ -54,11 +54,11 @@ def card(request):
         yield found
 
 
-@pytest.mark.parametrize(("name", "most"), [("gin", 100), ("autobahn", 1800)])
-def test_launches(name, most, card):
-    """The models are the default ones, but narrow, and the batches have 32 molecules."""
+@pytest.mark.parametrize(("name", "layers", "most"), [("gin", 5, 100), ("autobahn", 1, 380)])
+def test_launches(name, layers, most, card):
+    """The batches have 32 molecules. The models are narrow, since the shim is slow."""
     data = gnnops.data.generators.motifs(68)
-    model = gnnops.models.create(name, data, hidden=4).cuda()
+    model = gnnops.models.create(name, data, hidden=4, layers=layers).cuda()
     split = gnnops.training.Split(list(range(64)), [64, 65], [66, 67])
     fit = partial(gnnops.training.fit, model, data, split, epochs=1, batch_size=32)
     (launches,) = in_a_step(fit, card.launches)

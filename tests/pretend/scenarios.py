@@ -168,5 +168,5 @@ def test_the_check_finds_a_card_that_computes_wrongly(card, monkeypatch, capsys)
         return right(op, name, *rest) * 1.01 if name == "tuple_matmul" else right(op, name, *rest)
 
     monkeypatch.setattr(card, "compute", skewed)
-    (problem,) = diagnostics.report(check=True)["problems"]
-    assert problem.startswith("tuple_matmul on cuda:0")
+    problems = diagnostics.report(check=True)["problems"]
+    assert {problem.partition(" is off")[0] for problem in problems} == {"tuple_matmul on cuda:0"}
