@@ -99,8 +99,9 @@ def gathered_matmul(x: Tensor, weight: Tensor, by_output: Tensor, *_: Tensor) ->
     if out.numel():
         rows, (terms, columns) = 64, map(_tile, (depth, width), _largest_tile(x))
         transposed = not weight.is_contiguous() and weight.mT.is_contiguous()  # as in backward
+        weight = weight if transposed else weight.contiguous()
         product[triton.cdiv(count, rows) * outputs, triton.cdiv(width, columns)](
-            x.contiguous(), weight if transposed else weight.contiguous(), out, by_output.contiguous(),
+            x.contiguous(), weight, out, by_output.contiguous(),
             count, inputs, outputs, length, depth, width,
             rows, terms, columns, precision(x.dtype), transposed,
         )  # fmt: skip
