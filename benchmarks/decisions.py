@@ -32,7 +32,7 @@ def spreads(path: Path, runs: Path) -> None:
 
 
 def planted(name: str) -> None:
-    draw, group, rows = random.Random(0), Chem.MolFromSmiles(_PLANTED[name]), []
+    draw, group, rows = random.Random(0), Chem.MolFromSmarts(_PLANTED[name]), []
     while len(rows) < 1000:
         units = draw.choices(_UNITS, k=draw.randint(5, 12))
         if active := len(rows) % 2:
