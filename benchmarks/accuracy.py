@@ -32,30 +32,41 @@ def _rows(
 
 
 _SMALL = "hidden=32:layers=3:lr=0.003"
-_CORA = "feature-dropout=0.5:weight-decay=0.0005"
+_ASSAYS = {"ESOL": "rmse", "Lipophilicity": "rmse", "BBBP": "roc-auc", "BACE": "roc-auc"}
+_ZINC = {
+    "gsn+": None,
+    "gsn:layers=4:epochs=200": 0.101,
+    "autobahn:hidden=32:layers=2:blocks=1:epochs=35:batch-size=64": 0.106,
+    "sswl+:hops=3:hidden=32:layers=5:epochs=80:batch-size=64": 0.070,
+}
+_CORA = (
+    "gcn",
+    "sage",
+    "gat",
+    "gin",
+    "gsn",
+    "gsn+",
+    "graphsnn",
+    "graphsnn-gcn",
+    "id-gnn-fast",
+    "ngnn",
+)
 ROWS = [
+    *(Row("ZINC", "ZINC", model, published) for model, published in _ZINC.items()),
+    *_rows("assays", "gsn+", **dict.fromkeys([*_ASSAYS, "HIV"])),
+    *_rows("assays", "forest", **dict.fromkeys(_ASSAYS)),
+    *(Row("nodes", "Cora", model, None, "all") for model in _CORA),
     *_rows("message passing", "gin:epochs=30", NCI1=78.5, PROTEINS=71.3, IMDB_BINARY=72.7),
     *_rows("message passing", "gin:epochs=100", ENZYMES=38.8),
-    *_rows("message passing", "gin:edge-features=no:epochs=20:lr=0.003", ZINC=0.526),
-    *_rows("message passing", "gin:epochs=60:lr=0.003", ZINC=0.138),
-    *_rows("message passing", "gin:epochs=10", HIV=None),
-    *_rows("message passing", f"gcn:{_CORA}", "all", Cora=81.5),
     *_rows("kernels", "wl-kernel", NCI1=84.2, PROTEINS=72.6, ENZYMES=50.7, IMDB_BINARY=72.5),
     *_rows("kernels", "wl-oa-kernel", PROTEINS=73.2, ENZYMES=56.8, IMDB_BINARY=72.7),
     *_rows("kernels", "shortest-path-kernel", PROTEINS=75.6, ENZYMES=40.7, IMDB_BINARY=58.5),
     *_rows("kernels", "delta-2-lwl-kernel", PROTEINS=75.1, ENZYMES=56.6, IMDB_BINARY=73.3),
-    *_rows("tuples", f"delta-2-lgnn:{_SMALL}:epochs=20", ZINC=0.069, MUTAG=None),
-    *_rows("tuples", f"ppgn:{_SMALL}:epochs=20", ZINC=0.079, MUTAG=None),
-    *_rows("tuples", f"ppgn:{_SMALL}:epochs=50", ZINC=0.079),
-    *_rows("Autobahn", f"autobahn:{_SMALL}:epochs=10", ZINC=0.106, MUTAG=None),
-    *_rows("structure", "gsn:epochs=60:lr=0.003", ZINC=0.101),
-    *_rows("structure", "gsn:epochs=200:lr=0.003", ZINC=0.101),
     *_rows("structure", "graphsnn:epochs=30", PROTEINS=76.8, IMDB_BINARY=77.9),
     *_rows("structure", "graphsnn:epochs=100", MUTAG=91.6),
     *_rows("marking", "id-gnn-fast:epochs=30", "all", PROTEINS=72.3),
     *_rows("marking", "id-gnn-fast:epochs=60", "all", ENZYMES=56.7),
     *_rows("marking", f"id-gnn-full:{_SMALL}:epochs=20", "all", ENZYMES=54.4),
-    *_rows("marking", f"m1:{_SMALL}:epochs=20", MUTAG=None, PTC_MR=None),
     *_rows("topology", "togl:epochs=100", "random", PROTEINS=73.8),
     *_rows("topology", "togl:readout=mean:epochs=400", "random", ENZYMES=30.3),
     *_rows("topology", "gcn:epochs=100", "random", PROTEINS=68.8),
@@ -71,14 +82,17 @@ ROWS = [
     *_rows("synthetic", "togl:epochs=50:lr=0.005", "all", necklaces=97.4),
     *_rows("synthetic", "togl:static:epochs=50:lr=0.005", "all", necklaces=66.3),
 ]
-_FILES = {"EXP": "EXP.txt", "ZINC": "ZINC12k.csv.gz", "HIV": "HIV.csv.gz", "Cora": "ind.cora.x"}
+_FILES = {"EXP": "EXP.txt", "ZINC": "ZINC12k.csv.gz", "Cora": "ind.cora.x"}
+_FILES |= {name: f"{name}.csv.gz" for name in (*_ASSAYS, "HIV")}
 _PROTOCOLS: dict[str, dict[str, Any]] = {
     "ZINC": {},
     "EXP": {},
     "csl": {"folds": 3},
     "HIV": {"split": "scaffold"},
-    "Cora": {"repeats": 10},
+    "Cora": {},
+    **{name: {"metric": metric} for name, metric in _ASSAYS.items()},
 }
+_NEED_FILES = ("EXP", *_ASSAYS)
 
 
 def _load(row: Row, folder: Path | None) -> Dataset:
@@ -88,9 +102,7 @@ def _load(row: Row, folder: Path | None) -> Dataset:
         name = _FILES.get(row.data, f"{row.data}.zip")
         source = next(folder.rglob(name), folder / name)
     if row.data == "Cora":
-        return gnnops.data.load_graph(
-            source if folder is None else _planetoid(source.parent), normalize=True
-        )
+        return gnnops.data.load_graph(source if folder is None else _planetoid(source.parent))
     data = gnnops.data.load(source)
     if row.features == "random":
         return gnnops.data.with_random_features(data)
@@ -119,30 +131,53 @@ def _cells(row: Row, found: gnnops.training.Comparison) -> list[str]:
     return [row.family, f"`{row.model}`", data, score + metric, published, validation, seconds]
 
 
+def plot(points: Sequence[tuple[str, float, float]], path: Path) -> None:
+    """Each model's name, seconds for a run, and test error on ZINC."""
+    figure = gnnops.plot.new_figure(path, figsize=(6, 3.4))
+    ax = figure.subplots()
+    for name, seconds, error in points:
+        ax.plot(seconds / 60, error, "o", color="C0")
+        ax.annotate(name, (seconds / 60, error), (6, 3), textcoords="offset points")
+    ax.set(xlabel="minutes of training", ylabel="test MAE on ZINC", xmargin=0.2, ymargin=0.15)
+    ax.set_xlim(left=0)
+    ax.grid(alpha=0.3)
+    gnnops.plot.save(figure, path)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument(
-        "--data", type=Path, help="a folder with the data sets (default: download all but EXP)"
+        "--data", type=Path, help="a folder with the data sets (default: download what has a name)"
     )
     parser.add_argument("--out", type=Path, default=Path("build/accuracy"), help="%(default)s")
     parser.add_argument("--only", default="", metavar="REGEX", help="of 'FAMILY MODEL DATA'")
+    parser.add_argument("--repeats", type=int, default=3, help="of the rows without folds (3)")
+    parser.add_argument("--plot", type=Path, help="draws the error on ZINC against the time")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)
     keep_freed_memory()
     print("| Family | Model | Data | Test | Published | Validation | Seconds |")
     print("|---|---|---|--:|--:|--:|--:|")
+    points = []
     for row in ROWS:
-        if (options.data or row.data != "EXP") and re.search(
+        if (options.data or row.data not in _NEED_FILES) and re.search(
             options.only, f"{row.family} {row.model} {row.data}"
         ):
+            protocol = _PROTOCOLS.get(row.data, {"folds": 10})
             found = gnnops.training.compare(
                 [row.model],
                 _load(row, options.data),
                 device=options.device,
                 folder=options.out / f"{row.data}-{row.features}",
-                **_PROTOCOLS.get(row.data, {"folds": 10}),
+                repeats=1 if "folds" in protocol else options.repeats,
+                **protocol,
             )
             print(f"| {' | '.join(_cells(row, found))} |", flush=True)
+            if row.data == "ZINC":
+                seconds = found.best.seconds / options.repeats
+                points.append((row.model.split(":")[0], seconds, found.best.mean))
+    if options.plot:
+        plot(points, options.plot)
 
 
 if __name__ == "__main__":
