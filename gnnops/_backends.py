@@ -40,7 +40,7 @@ def _load(name: str, if_missing: str) -> str | None:
 
 
 MISSING: dict[str, str | None] = {
-    "cpu": _load(SIMD, f"the {SIMD} kernels are not built; run `make build`, or {_REBUILD}"),
+    "cpu": _load(SIMD, f"the {SIMD} kernels are not built; {_REBUILD}, or run `make build`"),
     "cuda": _load(
         "cuda", f"gnnops was built without CUDA; put nvcc 12 or later on PATH and {_REBUILD}"
     )
