@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gnnops import structure
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
+from gnnops.models.encoders import beside_features
 from gnnops.models.gin import GINLayers
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Structure
@@ -80,7 +81,7 @@ class GSN(_WithCounts):
         require_one_of(("node", "edge"), level=level)
         self.level, edges, found = level, level == "edge", _Templates(as_templates(templates))
         super().__init__(schema, *arguments, **shared)
-        self.from_counts = Linear(orbit_columns(found, edges), self.hidden)
+        self.from_counts = beside_features(schema, Linear(orbit_columns(found, edges), self.hidden))
         counts = partial(_orbit_counts, templates=found, induced=induced, edges=edges)
         self.structure = [Structure("counts", counts, level)]
 
@@ -99,7 +100,7 @@ class SubgraphGNN(_WithCounts):
         super().__init__(schema, *arguments, **shared)
         require_at_least(2, k=k)
         columns = sum(len(connected_patterns(size)) for size in range(2, k + 1))
-        self.from_counts = Linear(columns, self.hidden)
+        self.from_counts = beside_features(schema, Linear(columns, self.hidden))
         self.structure = [Structure("counts", _of_graph("subgraph_counts", k), "node")]
 
 
@@ -129,7 +130,8 @@ class BallGNN(GINLayers):
     ) -> None:
         super().__init__(schema, *arguments, **shared)
         require_at_least(1, k=k, classes=classes)
-        self.k, self.from_class, self.has_met = k, Encoder(0, [classes], self.hidden), False
+        self.from_class = beside_features(schema, Encoder(0, [classes], self.hidden))
+        self.k, self.has_met = k, False
         self.forms: list[bytes] = []  # the class of each embedding; `known` has their digests
         self.register_buffer("known", torch.zeros(classes, dtype=torch.long), persistent=False)
         self.register_buffer("seen", torch.zeros(classes, dtype=torch.bool))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,9 @@ from gnnops.data import Dataset, Schema
 from gnnops.data.schema import key_of
 from gnnops.nn import Encoder
 from gnnops.nn.rescale import Rescale
+
+M = TypeVar("M", bound=nn.Module)
+MANY_ATTRIBUTES = 100
 
 
 class FeatureEncoder(Encoder):
@@ -36,6 +39,14 @@ class FeatureEncoder(Encoder):
 
     def label_rows(self) -> Sequence[Tensor]:
         return self.weight.detach().split([self.attributes, *self.labels])[1:]
+
+
+def beside_features(schema: Schema, encoder: M) -> M:
+    """An encoder of the nodes' structure. Beside many attributes, each of which has a small weight,
+    it starts at zero, or else it would drown them."""
+    for parameter in encoder.parameters() if schema.node_attributes >= MANY_ATTRIBUTES else ():
+        nn.init.zeros_(parameter)
+    return encoder
 
 
 def adapt_encoders(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
+from gnnops.models.encoders import beside_features
 from gnnops.models.options import require_at_least, require_one_of
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
@@ -91,6 +92,7 @@ class IDGNNFast(_IDGNN):
 
     Args:
         walk_length: closed walks of 1 to this many edges are counted.
+        walk_scale: the factor on those inputs.
     """
 
     def __init__(
@@ -100,17 +102,20 @@ class IDGNNFast(_IDGNN):
         layers: int = 5,
         *,
         walk_length: int = 10,
+        walk_scale: float = 1.0,
         virtual_node: bool = False,
         **shared: Any,
     ) -> None:
         super().__init__(schema, hidden, layers, **shared)
         require_at_least(1, walk_length=walk_length)
-        self.walk_encoder = Encoder(walk_length, [], hidden)
+        self.walk_scale = walk_scale
+        self.walk_encoder = beside_features(schema, Encoder(walk_length, [], hidden))
         self.add_virtual_node(virtual_node, layers)
         self.structure = [Structure("walks", partial(_walks, length=walk_length), "node")]
 
     def embed_nodes(self, batch: Batch) -> Tensor:
-        x = self.encode_nodes(batch) + self.walk_encoder(batch.walks, None, batch.num_nodes)
+        walks = self.walk_encoder(batch.walks, None, batch.num_nodes)
+        x = self.encode_nodes(batch).add(walks, alpha=self.walk_scale)
         edges, between = self.encode_edges(batch), self.between_layers(batch)
         for conv in self.convs:
             x = convolve(conv, between(x), batch.graph, *edges)

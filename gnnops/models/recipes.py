@@ -3,6 +3,7 @@
 from typing import Any
 
 from gnnops.data import Dataset
+from gnnops.models.encoders import MANY_ATTRIBUTES
 from gnnops.structure.encodings import affordable
 
 _PASSES = 1_800_000  # the graphs that a run on a large set goes through
@@ -53,6 +54,7 @@ def for_nodes(data: Dataset, metric: str, **always: Any) -> dict[str, Any]:
     if not _are_words(data):
         return always
     found = _SHALLOW | {"node_dropout": 0.5, "dropout": 0.5, "feature_dropout": 0.8}
+    found["walk_scale"] = 0.03  # or the large counts of ID-GNN would drown the words
     decay = 0.0005 if data.reading.get("normalize") else 0.005  # as the weights must be larger
     return found | {"weight_decay": decay, "self_training": 1.0} | always
 
@@ -64,7 +66,7 @@ def for_links(data: Dataset, metric: str, **always: Any) -> dict[str, Any]:
 def _are_words(data: Dataset) -> bool:
     """Whether there are many features, mostly 0, by which few labels are learned by heart."""
     x = data.field("node_attr")
-    return x is not None and x.size(1) >= 100 and 4 * int(x.count_nonzero()) < x.numel()
+    return x is not None and x.size(1) >= MANY_ATTRIBUTES and 4 * int(x.count_nonzero()) < x.numel()
 
 
 USUAL = {"graph": for_graphs, "node": for_nodes, "link": for_links}
