@@ -35,14 +35,16 @@ def predictions_in_chunks(
     if len(first := list(itertools.islice(readers, 2))) == 1:
         yield score(first[0]())
         return
-    on_host, readers = runs[0].device.type == "cpu", itertools.chain(first, readers)
+    on_host, workers = runs[0].device.type == "cpu", torch.get_num_threads()
 
     def work(read: Callable[[], Dataset], *_: Any) -> Any:
         data = read().replaced(notes=())  # which count the rows of this chunk alone
         return score(data) if on_host else data  # a forked process cannot use the GPU
 
-    jobs, workers = (partial(work, read) for read in readers), torch.get_num_threads()
-    done = in_order(in_processes(jobs, workers)) if workers > 1 else (job() for job in jobs)
+    jobs = (partial(work, read) for read in itertools.chain(first, readers))
+    opening = next(jobs)()  # here, so that every worker inherits what it imports
+    others = in_order(in_processes(jobs, workers)) if workers > 1 else (job() for job in jobs)
+    done = itertools.chain([opening], others)
     yield from _aligned(done if on_host else map(score, done))
 
 

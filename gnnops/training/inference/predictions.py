@@ -61,6 +61,7 @@ def predictions(
     similarity = similarity and len(coverages) == len(runs)
 
     def score(part: Dataset) -> Cells:
+        part = first.prepare(part)  # whose structure the other runs share
         with seeded(seed, first.device):
             values = torch.stack([_decoded(model, part, inputs.pairs) for model in runs])
         groups = [output_cells(values.mean(0), first.schema, task)]
