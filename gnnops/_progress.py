@@ -1,5 +1,6 @@
 """Progress on standard error, in a terminal or a notebook."""
 
+import multiprocessing
 import sys
 import time
 from importlib import import_module
@@ -21,6 +22,7 @@ class progress:
         self, total: float | None, what: str, unit: str, *, shown: bool = True, delay: float = 2
     ) -> None:
         self._options: dict[str, Any] = {"total": total, "desc": what, "unit": f" {unit}"}
+        shown = shown and multiprocessing.parent_process() is None  # a worker's would clash
         self._due = time.monotonic() + delay if shown else float("inf")
         self.status = ""  # shown after the estimate
         self._done: float = 0

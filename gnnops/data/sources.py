@@ -47,7 +47,7 @@ def _tables() -> Any:
 
 _MOLECULES = (*TABLE_ENDINGS[:4], ".smi", ".smiles", ".sdf")
 _SMILES = re.compile(r"(?![./\\])(?:\[[^][]+\]|Cl|Br|[BCNOPSFIbcnops\d()=#$:/\\.%*-])+")
-_BLOCK = 1 << 19  # the bytes of text in a chunk
+_BLOCK = 1 << 17  # the bytes of text in a chunk
 _FORMATS: dict[tuple[str, ...], Callable[[Path, Request], Dataset]] = {
     (".g6", ".graph6"): read_graph6,
     (".txt",): lambda path, request: read_exp(path, request) or _tables().molecules(path, request),
@@ -94,14 +94,19 @@ def load_in_chunks(
 ) -> Iterator[Callable[[], Dataset]]:
     """What `load` gives, in parts. Each is read when it is called, which another process may do.
 
-    A file of molecules and a mapped data set are never held whole.
+    A large file of molecules and a mapped data set are never held whole.
     """
     request, words = _request(False, None, None, skip_bad, like, columns)
     path = (
-        _path(source) if isinstance(source, str | os.PathLike) and os.path.isfile(source) else None
+        Path(source) if isinstance(source, str | os.PathLike) and os.path.isfile(source) else Path()
     )
-    name = path.name.lower().removesuffix(".gz") if path else ""
-    if name.endswith(_MOLECULES) and name.split(".")[0] not in ("nodes", "edges", "graphs"):
+    name = path.name.lower().removesuffix(".gz")
+    large = name and path.stat().st_size > _BLOCK * (4 if name == path.name.lower() else 1)
+    if (
+        large
+        and name.endswith(_MOLECULES)
+        and name.split(".")[0] not in ("nodes", "edges", "graphs")
+    ):
         for read in _tables().molecule_chunks(path, request, _BLOCK):
             yield lambda read=read: _finished(read(), request, words)  # type: ignore[misc]
         return

@@ -1,5 +1,7 @@
 """Cycle counts and return probabilities as inputs of a network, and what they cost."""
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from gnnops.ops.aggregate import aggregate
 from gnnops.plans.graph import Graph
 from gnnops.plans.simple import distinct_edges
+from gnnops.plans.template import Template
 from gnnops.structure.counts import orbit_counts
 from gnnops.structure.walks import random_walks
 
@@ -72,6 +75,10 @@ def return_probabilities(graph: Graph, walks: int) -> Tensor:
 def _counts(simple: Graph, cycles: int, edges: bool) -> Tensor:
     counts = torch.zeros(simple.num_edges if edges else simple.num_nodes, 0)
     if cycles >= 3:
-        names = ",".join(f"cycle{length}" for length in range(3, cycles + 1))
-        counts = orbit_counts(simple, names, edges=edges).float()
+        counts = orbit_counts(simple, _cycles(cycles), edges=edges).float()
     return torch.stack([counts.clamp(max=1), counts.log1p()], 2).flatten(1)
+
+
+@cache
+def _cycles(longest: int) -> list[Template]:
+    return [Template(f"cycle{length}") for length in range(3, longest + 1)]

@@ -55,7 +55,7 @@ def saved(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(sources, "_BLOCK", 1500)
+    monkeypatch.setattr(sources, "_BLOCK", 700)
 
 
 @pytest.fixture(params=[1, 2])
