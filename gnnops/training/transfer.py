@@ -8,10 +8,12 @@ import torch
 from gnnops.data import DataError, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.models import Network
+from gnnops.models.baselines.sorting import DGCNN
 from gnnops.models.encoders import FeatureEncoder
 from gnnops.models.fitted import Fitted
 from gnnops.models.head import LAST
 from gnnops.models.records import Record, record_of, stored_record
+from gnnops.nn.rescale import Rescale
 
 _FREE = ("dropout", "node_dropout", "attention_dropout", "checkpoint", "blend")
 _OWN = ("vocabulary", "adapted", "encodings.lengths")  # the ends of the keys that are not copied
@@ -31,9 +33,7 @@ def start_from(trained: Network, data: Dataset, train: torch.Tensor | None = Non
 
 def record_for(trained: Network) -> Record:
     if isinstance(trained, Fitted):
-        raise ValueError(
-            f"{trained.name or 'that model'} is no network, so nothing can start from it"
-        )
+        raise ValueError("a kernel or a forest is no network, so nothing can start from it")
     return stored_record(trained.name or "") or record_of(type(trained))
 
 
@@ -62,9 +62,7 @@ def schema_for(trained: Network, data: Dataset) -> Schema:
 def inherit(model: Network, trained: Network, data: Dataset, train: torch.Tensor | None) -> Network:
     """Gives a new `model`, made from `schema_for`, the weights of `trained`."""
     model.to(trained.node_encoder.weight.dtype).adapt_to(data, train)
-    old, new = trained.schema, model.schema
-    same = all(getattr(old, key) == getattr(new, key) for key in ("classes", "targets", "outputs"))
-    same &= (old.multilabel, old.offsets.get("y")) == (new.multilabel, new.offsets.get("y"))
+    same = _have_same_targets(model, trained)
     fresh = ("blend.", *(f"head.{place}." for place in (LAST, LAST + 1) if not same))
     state, theirs = model.state_dict(), trained.state_dict()
     encoders = {n: one for n, one in model.named_modules() if isinstance(one, FeatureEncoder)}
@@ -74,7 +72,7 @@ def inherit(model: Network, trained: Network, data: Dataset, train: torch.Tensor
             continue
         if owner in encoders and name == "weight" and key in state:
             _inherit_rows(encoders[owner], trained.get_submodule(owner))  # type: ignore[arg-type]
-        elif key in state and (state[key].shape == values.shape or name == "_extra_state"):
+        elif key in state and (state[key].shape == values.shape or _may_be_resized(model, key)):
             state[key] = values
     if model.encodings is not None and trained.encodings is not None:
         state["encodings.lengths"] = model.encodings.lengths.minimum(
@@ -82,6 +80,25 @@ def inherit(model: Network, trained: Network, data: Dataset, train: torch.Tensor
         )
     model.load_state_dict(state)
     return model
+
+
+def _have_same_targets(model: Network, trained: Network) -> bool:
+    """A name such as y says little, so quantities must also have a like mean and deviation."""
+    old, new = trained.schema, model.schema
+    keys = "classes", "targets", "outputs", "multilabel"
+    if any(getattr(old, key) != getattr(new, key) for key in keys):
+        return False
+    before, now = trained.head[-1], model.head[-1]
+    if not (isinstance(before, Rescale) and isinstance(now, Rescale)):
+        return True
+    scale, shift = before.scale.to(now.scale), before.shift.to(now.shift)
+    near = ((now.shift - shift).abs() <= scale) & ((now.scale / scale).log2().abs() <= 2)
+    return old.offsets.get("y") == new.offsets.get("y") and bool(near.all())
+
+
+def _may_be_resized(model: Network, key: str) -> bool:
+    """Whether the model takes this entry's shape from what it loads."""
+    return key.endswith("_extra_state") or (isinstance(model, DGCNN) and key == "head.0.weight")
 
 
 def _inherit_rows(encoder: FeatureEncoder, trained: FeatureEncoder) -> None:

@@ -84,3 +84,23 @@ def test_the_command(trained, tmp_path, capsys):
 def test_other_features_are_refused(trained):
     with pytest.raises(gnnops.data.DataError, match="the model to start from reads"):
         training.start_from(trained, gnnops.data.load("motifs"))
+
+
+def test_another_quantity_of_the_same_name_gets_its_own_units(trained):
+    for factor, kept in ((1.1, True), (123.4, False)):
+        data = gnnops.data.load(FRAME.assign(value=FRAME.value * factor), targets="value")
+        model = training.start_from(trained, data)
+        assert model.head[3].weight.equal(trained.head[3].weight) == kept
+        assert_close(model.head[4].shift, trained.head[4].shift if kept else data.y.mean(0))
+
+
+def test_dgcnn_keeps_its_dense_layer_on_graphs_of_other_sizes():
+    small, large = (gnnops.data.load(labelled_graphs([n] * 4)) for n in (5, 20))
+    (old := models.create("dgcnn", large, hidden=4)).adapt_to(large)
+    assert_close(training.start_from(old, small).head[0].weight, old.head[0].weight)
+
+
+def test_a_kernel_is_refused(tmp_path):
+    training.compare("wl-kernel", data := gnnops.data.load(OTHER), folder=tmp_path)
+    with pytest.raises(ValueError, match="no network"):
+        training.compare(None, data, init=tmp_path)

@@ -72,7 +72,9 @@ def compare(
     seeds = range(seed, seed + repeats)
     require_at_least(1, repeats=repeats, jobs=jobs)
     initial, notes = [] if init is None else runs_of(init), list(data.notes)
-    names = (initial[0].name or type(initial[0])) if initial and names is None else names
+    if initial:
+        record_for(initial[0])  # which refuses what is no network
+        names = (initial[0].name or type(initial[0])) if names is None else names
     kept = inherited_options(initial[0]) if initial else {}
     with ExitStack() as stack:
         rules = (
