@@ -77,7 +77,7 @@ def with_numbers(data: Dataset, name: str, values: Any, level: str, like: Schema
         low, high = np.fmin.reduce(values.numpy()), np.fmax.reduce(values.numpy())
         far = (high > low) & (abs(low) > _MOST_SPREADS * (high - low))
         offsets = tuple(np.where(far, low, 0).tolist()) if far.any() else ()
-    if len(offsets) != values.size(1):
+    if not offsets or len(offsets) != values.size(1):
         return data.with_field(name, values.to(dtype), level)
     data = data.with_field(name, (values - torch.tensor(offsets, dtype=float)).to(dtype), level)  # type: ignore[arg-type]
     note = f"{name} is stored less {listing(offsets)}, as float32 could not hold its digits"

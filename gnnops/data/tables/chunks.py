@@ -28,7 +28,8 @@ def molecule_tables(
     if ending == ".sdf":
         done = 0
         for content in read_blocks(path, block and block * _SDF_BLOCKS, b"$$$$"):
-            yield partial(from_sdf, where, text := decode(where, content), done)
+            if (text := decode(where, content)).strip() or not done:  # blank lines may end a file
+                yield partial(from_sdf, where, text, done)
             done += text.count("\n$$$$")
     elif ending == ".parquet" and block and path.suffix.lower() == ending:
         yield from _row_groups(path, request, block // _PARQUET_ROW)

@@ -108,3 +108,14 @@ def test_a_quote_that_is_never_closed_is_reported(saved, tmp_path):
     )
     with pytest.raises(gnnops.data.DataError, match="line 502: a quote"):
         list(training.predictions_in_chunks(saved, path))
+
+
+def test_blank_lines_after_the_last_block_of_records(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_BLOCK", 2)
+    record = Chem.MolToMolBlock(Chem.MolFromSmiles("CCO")) + "$$$$\n"
+    (path := tmp_path / "new.sdf").write_text(record * 3 + "\n")
+    assert sum(len(part.rows) for part in training.predictions_in_chunks(saved, path)) == 3
+
+
+def test_graphs_without_edges_get_no_note_about_digits(saved):
+    assert not any("digits" in note for note in training.predictions(saved, "C").notes)
