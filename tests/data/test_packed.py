@@ -131,3 +131,9 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     path.write_text(path.read_text().replace('"version": 1', '"version": 99'))
     with pytest.raises(DataError, match="upgrade gnnops"):
         load(tmp_path)
+
+
+def test_a_forest_learns_from_a_mapped_set(tmp_path, small_pieces):
+    save(data := read(FRAME), tmp_path / "set")
+    means = [training.compare("forest", one).best.mean for one in (load(tmp_path / "set"), data)]
+    assert means[0] == means[1]

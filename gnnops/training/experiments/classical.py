@@ -48,6 +48,7 @@ def cross_validate(
     If the splits are three or more folds, the choice is nested: the other folds make three inner
     ones, and the chosen settings learn from them all. Otherwise it is made on the validation part.
     """
+    data = data[:] if data.mapped else data  # which also checks what was in the files
     task, y, joblib = checked_task(name, data, task), targets_of(data), import_module("joblib")
 
     def outputs(learned: Learned, test: Tensor) -> tuple[Tensor, Tensor]:
