@@ -38,7 +38,7 @@ def explain(
         seed: for models that sample.
     """
     if isinstance(model, Fitted):
-        raise ValueError(f"{model.name or 'this model'} has no gradients; explain needs a network")
+        raise ValueError("a kernel or a forest has no gradients; explain needs a network")
     if model.task != "graph":
         raise ValueError(f"explain needs a model of graphs, and not one of {model.task}s")
     require_at_least(1, steps=steps)

@@ -81,6 +81,10 @@ def predictions(
     table = _table(data, inputs, columns, score, task)
     notes = [*first.notes, *_unseen(runs, recoded(data, first.schema))]
     notes += [f"the mean of {len(runs)} runs"] * (len(runs) > 1)
+    if explain is not False and len(numbers) > 1:
+        output = _explained_output(first, explain)
+        name = "each row's likeliest class" if output is None else numbers[output]
+        notes.append(f"a positive weight raises {name}; --target chooses another output")
     table.notes[len(data.notes) : len(data.notes)] = notes
     return table
 
@@ -189,17 +193,20 @@ def _decoded(model: Network, data: Dataset, pairs: Tensor | None) -> Tensor:
     return task_for(model.schema).decode(outputs.double())
 
 
+def _explained_output(model: Network, target: bool | int | str) -> int | None:
+    """Its position, or None for each graph's likeliest class."""
+    if target is not True:
+        return explaining.output_of(model, target)
+    classes = len(model.schema.classes or ())
+    return None if classes > 2 else int(classes == 2 and model.positive != 0)
+
+
 def _weights(
     runs: Sequence[Network], data: Dataset, target: bool | int | str, values: Tensor, seed: int
 ) -> Cells:
     """The runs' mean. All explain the same class, which is the likeliest by their mean `values`."""
-    classes, first = len(runs[0].schema.classes or ()), runs[0]
-    if target is not True:
-        chosen = torch.full((len(data),), explaining.output_of(first, target))
-    elif classes > 2:
-        chosen = values.argmax(1)
-    else:
-        chosen = torch.full((len(data),), (first.positive != 0) * (classes == 2), dtype=torch.long)
+    output = _explained_output(runs[0], target)
+    chosen = values.argmax(1) if output is None else torch.full((len(data),), output)
     each = (explaining.explain(model, data, chosen, seed=seed) for model in runs)
     return [_rounded(torch.stack(own).mean(0)[None], 4) for own in zip(*each, strict=True)]
 

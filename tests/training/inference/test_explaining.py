@@ -81,3 +81,11 @@ def test_other_graphs_are_drawn_in_their_weights_colours():
     assert blue[0] > red[0] and red[2] > blue[2]
     with pytest.raises(ValueError, match="3 nodes"):
         training.draw_explanation(data, 0, [1, 2])
+
+
+def test_a_note_names_the_class_that_is_explained():
+    model = models.create("gin", gnnops.data.load(FRAME[:6], targets="active"), hidden=4)
+    model.positive = 0
+    for target, name in ((True, "p(0)"), ("1", "p(1)")):
+        notes = training.predictions(model, "CCO", explain=target).notes
+        assert any(f"raises {name};" in note for note in notes)
