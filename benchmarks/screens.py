@@ -40,7 +40,7 @@ def measured(*arguments: object, **environment: str) -> tuple[str, float, float,
         if process.wait():
             raise subprocess.CalledProcessError(process.wait(), command)
         out.seek(0)
-        return out.read(), time.perf_counter() - start, peaks[0] / 1e3, peaks[1] / 1e3
+        return out.read(), time.perf_counter() - start, peaks[0] * 1024e-6, peaks[1] * 1024e-6
 
 
 def screen(model: Path, molecules: Path, count: int, folder: Path) -> None:

@@ -133,6 +133,10 @@ def run(options: argparse.Namespace) -> int:
     names = (
         None if options.init and not options.named and options.model == _DEFAULT else options.model
     )
+    for model in (chosen["init"] or [])[:1]:  # it needs the numbers that it read of a whole graph
+        roles = model.reading.get("columns", ())
+        needed = [f"{name}={role}" for name, role in roles if role == "attribute"]
+        options.columns = ",".join(filter(None, [*needed, options.columns])) or None
     if options.plot:
         plot.new_figure(options.plot)
     with distributed.joined(inputs.device(options.device)) as device:

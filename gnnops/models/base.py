@@ -309,6 +309,13 @@ class Network(nn.Module, ABC):
         return data.with_costs(rows.long(), max(int(_BATCH_BYTES / self._row_bytes(cost)), 1))
 
 
+def require_network(model: object) -> None:
+    if not isinstance(model, Network):
+        raise TypeError(
+            f"this takes one model, as from training.load, not a {type(model).__name__}"
+        )
+
+
 class Stack(Network):
     """A network whose layers follow one another, each reading `between_layers`' result.
 

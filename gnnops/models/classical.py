@@ -204,3 +204,7 @@ MODELS: dict[str, Callable[[Dataset], Candidates]] = {
 }
 CLASSIFIERS = {name for name in MODELS if name.endswith("-curves")} | {"persistent-wl"}
 """These need one class for each graph, and cannot be saved."""
+LABELS_ONLY = {
+    f"{name}-kernel"
+    for name in ("wl", "wl-oa", "wl-pm", "delta-2-lwl", "shortest-path", "graphlet")
+}

@@ -8,6 +8,7 @@ import torch
 from gnnops.data import DataError, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.models import Network
+from gnnops.models.base import require_network
 from gnnops.models.baselines.sorting import DGCNN
 from gnnops.models.encoders import FeatureEncoder
 from gnnops.models.fitted import Fitted
@@ -26,6 +27,7 @@ def start_from(trained: Network, data: Dataset, train: torch.Tensor | None = Non
     too, unless the targets are the same. `train` has the positions of the training graphs, from
     which new targets get their units; by default all are used.
     """
+    require_network(trained)
     options = {key: trained.options[key] for key in trained.chosen}
     model = record_for(trained).create(schema_for(trained, data), **options)
     return inherit(model, trained, data, train)

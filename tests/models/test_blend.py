@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import gnnops
 from gnnops import models, training
+from gnnops.cli import main
 from gnnops.models import blend
 from tests import molecules
 
@@ -52,7 +53,7 @@ def test_it_is_the_default_and_is_saved(targets, tmp_path):
     assert_close(twin.eval()(data[3]), training.predict(model, data[3:4]))
 
 
-def test_a_temperature_is_an_input_and_a_kernel_that_cannot_see_it_is_dropped(tmp_path):
+def test_a_temperature_is_an_input_and_a_kernel_that_cannot_see_it_is_dropped(tmp_path, capsys):
     frame = FRAME.assign(kelvin=np.random.default_rng(0).uniform(280, 330, len(FRAME)))
     data = gnnops.data.load(
         frame.assign(value=frame.kelvin / 10), targets="value", columns="kelvin=attribute"
@@ -67,6 +68,10 @@ def test_a_temperature_is_an_input_and_a_kernel_that_cannot_see_it_is_dropped(tm
     assert "Kelvin is missing" in table.error[1]
     with pytest.raises(gnnops.data.DataError, match="kelvin"):
         training.predictions(tmp_path, "CCO")
+    frame.to_csv(table := tmp_path / "more.csv", index=False)
+    command = ["train", str(table), "--target=active", "--epochs=1", "--model=gsn+,wl-kernel"]
+    assert main([*command, "--init", str(tmp_path)]) == 0
+    assert "wl-kernel reads labels, and no numbers" in capsys.readouterr().err
 
 
 def test_a_table_of_graphs_gives_inputs_too():

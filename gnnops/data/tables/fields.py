@@ -60,7 +60,7 @@ class Conditions(NamedTuple):
         if labels:
             advice = "give each of its values a column of 0 and 1, with the role attribute"
             raise DataError(f"{table.where}: {labels[0]} is no number, as inputs must be; {advice}")
-        return Conditions(table.where, names, list(map(table.attribute, names)))
+        return Conditions(table.where, names, [table.attribute(name, False) for name in names])
 
     def added(self, nodes: Features, rows: Any) -> Features:
         """With these as each node's first attributes. `rows` has the row of each node's graph."""

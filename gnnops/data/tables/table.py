@@ -97,11 +97,14 @@ class Table:
         numbers = _cast(self.columns[name], pa.float64())
         return None if numbers is None or not (abs(numbers) <= FLOAT32_MAX).all() else numbers
 
-    def attribute(self, name: str) -> NDArray[np.float64]:
+    def attribute(self, name: str, or_category: bool = True) -> NDArray[np.float64]:
         """Numbers, of which every row must have one."""
         if (numbers := self.plain_numbers(name)) is not None:
             return numbers
-        column, advice = cells.as_numbers(self.values(name)), f" (--columns {name}=category)"
+        column, advice = (
+            cells.as_numbers(self.values(name)),
+            f" (--columns {name}=category)" * or_category,
+        )
         self.check(column, lambda v: "" if v is None else (f := number_fault(v)) and f + advice)
         return column.floats()
 

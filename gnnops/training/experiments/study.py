@@ -14,6 +14,7 @@ from torch import Tensor
 from gnnops._progress import is_watched, progress
 from gnnops.data import Dataset
 from gnnops.models import Network
+from gnnops.models.classical import LABELS_ONLY
 from gnnops.models.coverage import Coverage
 from gnnops.nn import layer_correlation
 from gnnops.training.distributed import is_leader
@@ -57,6 +58,8 @@ class Study:
         slots = [slot for repeat in self._repeats for slot in repeat]
         if entry.record is None:
             classical.checked_task(entry.name, data, self.protocol.task)
+            if entry.name in LABELS_ONLY and data.schema.node_attributes:
+                notes.append(f"{entry.label} reads labels, and no numbers of nodes or graphs")
             if self.root is not None:
                 files.require_safetensors()
         else:

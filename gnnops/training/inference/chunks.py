@@ -57,7 +57,9 @@ def _aligned(chunks: Iterator[Predictions]) -> Iterator[Predictions]:
             if chunk.columns != names:
                 places = [chunk.columns.index(n) if n in chunk.columns else -1 for n in names]
                 cells = [list(map([*row, None].__getitem__, places)) for row in cells]
-            notes = [one for one in chunk.notes if one not in told and "column error" not in one]
+            late = [name for name in chunk.columns if name not in names]
+            said = [f"{name} is left out, as the first rows lack it" for name in late] + chunk.notes
+            notes = [one for one in said if one not in told and "column error" not in one]
             told.update(notes := notes[: max(_MOST_NOTES - len(told), 0)])
             rows, failed = rows + len(cells), failed + sum(row[-1] is not None for row in cells)
             bar.update(len(cells))

@@ -13,6 +13,7 @@ from gnnops.data.columns import spelling
 from gnnops.data.errors import listing
 from gnnops.data.schema import key_of
 from gnnops.models import Network
+from gnnops.models.base import require_network
 from gnnops.models.blend import Blend
 from gnnops.models.fitted import Fitted
 from gnnops.models.options import require_at_least
@@ -37,6 +38,7 @@ def explain(
         steps: the number of points on the way.
         seed: for models that sample.
     """
+    require_network(model)
     if isinstance(model, Fitted):
         raise ValueError("a kernel or a forest has no gradients; explain needs a network")
     if model.task != "graph":

@@ -113,7 +113,10 @@ def embeddings(model: Network | str | os.PathLike[str], data: Any, seed: int = 0
 def runs_of(models: Network | Sequence[Network] | str | os.PathLike[str]) -> list[Network]:
     if isinstance(models, str | os.PathLike):
         return load_all(models)
-    return [models] if isinstance(models, Network) else list(models)
+    runs = [models] if isinstance(models, Network) else list(models)
+    if len({(one.task, *output_names(one.schema, one.task, one.hidden)) for one in runs}) != 1:
+        raise ValueError("give one model, or several with the same task and targets")
+    return runs
 
 
 def _read(model: Network, source: Any) -> Dataset:

@@ -99,3 +99,11 @@ def test_a_notebook_shows_text_as_text():
     shown = training.Predictions(["<b>"], [["<script>"]] * 30, ["a & b"])._repr_html_()
     assert "<script>" not in shown and "<b>" not in shown
     assert shown.count("&lt;script&gt;") == 20 and "first 20 of 30" in shown
+
+
+def test_models_of_other_targets_are_not_averaged(folder):
+    other = models.create("gin", gnnops.data.load(FRAME, targets="active"))
+    with pytest.raises(ValueError, match="same task and targets"):
+        training.predictions([*training.load_all(folder), other], "CCO")
+    with pytest.raises(TypeError, match="one model"):
+        training.explain(folder, "CCO")

@@ -14,6 +14,7 @@ import torch
 
 import gnnops
 from gnnops import training
+from gnnops.models.classical import CLASSIFIERS, MODELS
 from gnnops.training.store.files import VERSION
 from tests.models.suite import labelled_graphs
 from tests.training.processes import Killed, kill
@@ -70,12 +71,13 @@ def write(root):
             "outputs": training.predict(model, data).tolist(),
         }
     data = gnnops.data.load(root / "tables", targets="class")
-    for name in ("forest", "wl-kernel"):
+    for name in ("gsn+:hidden=4:epochs=2", *sorted(MODELS.keys() - CLASSIFIERS)):  # with its blend
         with tempfile.TemporaryDirectory() as folder:
             training.compare(name, data, split=SPLIT, folder=folder)
-            training.save(model := training.load_all(folder)[0], root / "models" / name)
+            label = "blend" if ":" in name else name
+            training.save(model := training.load_all(folder)[0], root / "models" / label)
         columns, outputs = training.predictions(model, data).columns, training.predict(model, data)
-        expected[name] = {"columns": columns, "outputs": outputs.float().tolist()}
+        expected[label] = {"columns": columns, "outputs": outputs.float().tolist()}
     scores = comparison(root)
     shutil.rmtree(root / "runs" / "gin")
     with suppress(Killed):
