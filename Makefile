@@ -25,7 +25,9 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-c
 TOOLS := "setuptools>=77" scikit-build-core pybind11 cmake ninja
 CPU_TORCH := torch==2.13.0+cpu
 NATIVE := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
-SITE = $(shell $(BIN)/python -c "import site; print(site.getsitepackages()[0])")
+# Where .venv finds these two, which may be among the packages of $(PYTHON).
+SITES = $(shell $(BIN)/python -c "import importlib.metadata as m; \
+	print(*(m.distribution(name).locate_file('') for name in ('pybind11', 'torch')), sep=':')")
 
 # What this machine loads; and what was built before, so that no library goes stale.
 OWN = native$$(for file in gnnops/lib/*.so; do test -f $$file && printf ";%s" $$(basename $$file .so); done)
@@ -48,7 +50,7 @@ build:
 
 test:
 	+@$(call prepare,dev,all,test_libraries)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 machine-code: build
 	$(BIN)/python -m benchmarks.check.machine_code
@@ -60,12 +62,13 @@ gpu-check:
 
 # The other Python lends only its headers. Those of torch and pybind11 suit every version.
 gpu-build: | .venv/has-tools
-	export PYTHONPATH="$(SITE)" TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-9.0}" \
+	export PYTHONPATH="$(SITES)" TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-9.0}" \
 		&& python=$$($(GPU_PYTHON) -c "import sys; print(sys.executable)") \
 		&& $(BIN)/cmake -S . -B build/gpu-build -G Ninja -DPython_EXECUTABLE="$$python" \
 			-DCMAKE_INSTALL_PREFIX="$(CURDIR)/build/gpu-build/tree" \
 		&& $(BIN)/cmake --build build/gpu-build --target install/strip
-	test -f build/gpu-build/tree/gnnops/lib/cuda.so
+	@test -f build/gpu-build/tree/gnnops/lib/cuda.so \
+		|| { echo "No CUDA kernels were built. They need nvcc 12 or later on PATH." >&2; exit 1; }
 	tar -C build/gpu-build/tree -czf build/gpu-build.tar.gz gnnops
 
 lint: .venv/with-dev
@@ -101,6 +104,7 @@ compile:
 	@touch $@
 
 # Takes the torch that $(PYTHON) has; else the CUDA build with a GPU, and the CPU build without.
+# With that torch, pip sees the packages beside it, and so puts none of their programs in .venv.
 .venv/has-tools:
 	@echo "Installing torch and the build tools into .venv."
 	@test -x $(BIN)/python || $(BASE_PYTHON) -m venv .venv
@@ -112,6 +116,7 @@ compile:
 		else $(PIP) $(CPU_TORCH) 2>/dev/null \
 			|| $(PIP) $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu; fi
 	@$(PIP) $(TOOLS)
+	@test -x $(BIN)/cmake -a -x $(BIN)/ninja || $(PIP) --ignore-installed cmake ninja
 	@touch $@
 
 clean:
