@@ -61,7 +61,10 @@ def _version(package: str) -> str | None:
 
 
 def _describe_gpu(index: int) -> str:
-    major, minor = torch.cuda.get_device_capability(index)
+    try:
+        major, minor = torch.cuda.get_device_capability(index)
+    except RuntimeError:  # torch counts a card even if its driver is too old, which `problems` says
+        return f"cuda:{index} (does not start)"
     return f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from gnnops import references
 from gnnops.cli import main
@@ -63,6 +64,16 @@ def test_the_check_names_what_is_wrong(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "gated_sum on cpu is off by 1.0e+00 in float32" in printed
     assert "persistence on cpu fails in float32" in printed
+
+
+def test_info_reports_a_card_whose_driver_is_too_old(monkeypatch, capsys):
+    def refuse(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", refuse)
+    main(["info", "--json"])
+    assert json.loads(capsys.readouterr().out)["gpus"] == ["cuda:0 (does not start)"]
 
 
 def test_training_needs_neither_glibc_nor_proc(monkeypatch, tmp_path, capsys):
