@@ -41,7 +41,7 @@ def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 def sent(value: T, device: torch.device) -> T:
     """`value` with its tensors on `device`. To a GPU they go in one copy, from pinned memory, for
-    which the host does not wait. They then share their storage, so they are for reading only."""
+    which the host does not wait. They then lie side by side in one storage."""
     if device.type == "cpu":
         return value
     places: dict[int, tuple[Tensor, int]] = {}
@@ -66,10 +66,9 @@ def sent(value: T, device: torch.device) -> T:
     for key, view in views(staged).items():
         view.copy_(places[key][0])
     arrived = views(staged.to(device, non_blocking=True))
-    # Compiled code can fail on an input that is a view of another, and `detach` hides that.
-    return map_tensors(
-        lambda t: arrived[id(t)].detach() if id(t) in arrived else t.to(device), value
-    )
+    # Compiled code can fail on an input that is a view of another, and autograd takes a change to
+    # one view for a change to all. `data` hides from both that these are views.
+    return map_tensors(lambda t: arrived[id(t)].data if id(t) in arrived else t.to(device), value)
 
 
 class Movable:

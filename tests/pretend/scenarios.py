@@ -10,6 +10,7 @@ import torch
 import gnnops
 from gnnops import diagnostics
 from gnnops._backends import MISSING
+from gnnops._movable import sent
 from gnnops.cli import main
 from gnnops.ops import embed
 from gnnops.training import Split
@@ -43,6 +44,15 @@ def test_the_card_follows_the_rules_of_cuda(card):
     ):
         with pytest.raises(RuntimeError, match=r"same device|CUDA has no"):
             refused()
+
+
+def test_tensors_that_are_sent_together_can_be_changed_apart():
+    kept, changed = sent((torch.ones(2), torch.ones(3)), torch.device("cuda"))
+    weight = torch.ones(2, device="cuda", requires_grad=True)
+    loss = (weight * kept).sum()
+    changed.add_(1)
+    loss.backward()
+    assert weight.grad.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("name", NAMES)
