@@ -8,7 +8,7 @@ from typing import Any
 from gnnops import plot, training
 from gnnops._progress import is_watched
 from gnnops.cli import inputs
-from gnnops.models.classical import MODELS
+from gnnops.models.classical.candidates import MODELS
 from gnnops.models.options import SYNONYMS, Option
 from gnnops.models.records import RECORDS, record_of
 from gnnops.training import distributed, splits, tasks

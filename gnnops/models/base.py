@@ -12,12 +12,12 @@ from gnnops._limits import require_memory
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.conform import recoded
 from gnnops.data.formats.pyg import batch_from_pyg
-from gnnops.models.blend import Blend
-from gnnops.models.coverage import Coverage
-from gnnops.models.encoders import FeatureEncoder, adapt_encoders
-from gnnops.models.encodings import Encodings
-from gnnops.models.head import Skipping, new_head
 from gnnops.models.options import given_options, require_at_least, require_one_of
+from gnnops.models.parts.blend import Blend
+from gnnops.models.parts.coverage import Coverage
+from gnnops.models.parts.encoders import FeatureEncoder, adapt_encoders
+from gnnops.models.parts.encodings import Encodings
+from gnnops.models.parts.head import Skipping, new_head
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, Encoder
 from gnnops.nn.rescale import Rescale

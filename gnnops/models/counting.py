@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from gnnops import structure
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
-from gnnops.models.encoders import beside_features
 from gnnops.models.gin import GINLayers
 from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.parts.encoders import beside_features
 from gnnops.models.structure import Structure
 from gnnops.nn import Encoder, Linear
 from gnnops.nn.graphsnn import GraphSNNConv

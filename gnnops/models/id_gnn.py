@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Stack
-from gnnops.models.encoders import beside_features
 from gnnops.models.options import require_at_least, require_one_of
+from gnnops.models.parts.encoders import beside_features
 from gnnops.models.structure import Cost, Structure
 from gnnops.nn import MLP, BatchNorm, Encoder, GATConv, GCNConv, GINConv, GINEConv, Linear, SAGEConv
 from gnnops.nn.gin_blocks import convolve

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gnnops.data import Dataset
-from gnnops.models.encoders import MANY_ATTRIBUTES
+from gnnops.models.parts.encoders import MANY_ATTRIBUTES
 from gnnops.structure.encodings import affordable
 
 _PASSES = 1_800_000  # the graphs that a run on a large set goes through

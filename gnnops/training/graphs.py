@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnops._movable import sent
 from gnnops.data import Batch, Dataset, Loader
 from gnnops.models import Network
-from gnnops.models.coverage import Coverage
+from gnnops.models.parts.coverage import Coverage
 from gnnops.nn import consistency_loss
 from gnnops.nn.calibration import calibrating
 from gnnops.training.distributed import gathered, own_share

@@ -10,9 +10,9 @@ from gnnops.data.conform import recoded
 from gnnops.models import Network
 from gnnops.models.base import require_network
 from gnnops.models.baselines.sorting import DGCNN
-from gnnops.models.encoders import FeatureEncoder
-from gnnops.models.fitted import Fitted
-from gnnops.models.head import LAST
+from gnnops.models.classical.fitted import Fitted
+from gnnops.models.parts.encoders import FeatureEncoder
+from gnnops.models.parts.head import LAST
 from gnnops.models.records import Record, record_of, stored_record
 from gnnops.nn.rescale import Rescale
 

@@ -79,7 +79,7 @@ def test_a_mapped_set_trains_and_predicts_without_being_copied(
         dataset.Dataset, "_cut", lambda own, ids: sizes.append(len(ids)) or cut(own, ids)
     )
     monkeypatch.setattr(training.graphs, "_sample", lambda *_: None)  # of 128 graphs or more
-    monkeypatch.setattr(gnnops.models.coverage, "_MOST_NODES", 2000)
+    monkeypatch.setattr(gnnops.models.parts.coverage, "_MOST_NODES", 2000)
     options = {"epochs": 1, "hidden": 8, "batch_size": 16, "blend": False}
     training.compare(name, mapped, folder=tmp_path / "runs", **options)
     parts = list(training.predictions_in_chunks(tmp_path / "runs", tmp_path / "set"))

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import gnnops
 from gnnops import models, training
 from gnnops.cli import main
-from gnnops.models import blend
+from gnnops.models.parts import blend
 from tests import molecules
 
 FRAME = molecules.frame(120).assign(

@@ -12,8 +12,8 @@ from torch.testing import assert_close
 import gnnops
 from gnnops import training
 from gnnops.graph_kernels import WeisfeilerLehman
-from gnnops.models.forest import Forest
-from gnnops.models.kernel_machine import fit_machine
+from gnnops.models.classical.forest import Forest
+from gnnops.models.classical.kernel_machine import fit_machine
 from gnnops.training.tasks import task_of
 from tests.models.suite import labelled_graphs, renumbered
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnops._extras import require
 from gnnops.data import DataError, Dataset
 from gnnops.models import Network
-from gnnops.models.classical import CLASSIFIERS, MODELS, Learned, Learner, workers
+from gnnops.models.classical.candidates import CLASSIFIERS, MODELS, Learned, Learner, workers
 from gnnops.training.splits import Split
 from gnnops.training.tasks import CLASSIFICATION, Task, level_of, targets_of, task_of
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gnnops.data import Dataset
-from gnnops.models.classical import MODELS
+from gnnops.models.classical.candidates import MODELS
 from gnnops.models.options import Option, canonical, keywords_of
 from gnnops.models.records import BUILT_IN, RECORDS, Record, record_of
 from gnnops.training.graphs import BATCH_SIZE, fit

@@ -14,8 +14,8 @@ from torch import Tensor
 from gnnops._progress import is_watched, progress
 from gnnops.data import Dataset
 from gnnops.models import Network
-from gnnops.models.classical import LABELS_ONLY
-from gnnops.models.coverage import Coverage
+from gnnops.models.classical.candidates import LABELS_ONLY
+from gnnops.models.parts.coverage import Coverage
 from gnnops.nn import layer_correlation
 from gnnops.training.distributed import is_leader
 from gnnops.training.experiments import classical, evidence

@@ -14,9 +14,9 @@ from gnnops.data.errors import listing
 from gnnops.data.schema import key_of
 from gnnops.models import Network
 from gnnops.models.base import require_network
-from gnnops.models.blend import Blend
-from gnnops.models.fitted import Fitted
+from gnnops.models.classical.fitted import Fitted
 from gnnops.models.options import require_at_least
+from gnnops.models.parts.blend import Blend
 from gnnops.training.randomness import seeded
 
 _OMITTED = 1 << 16  # the rows of the copies of a graph that are compared at once

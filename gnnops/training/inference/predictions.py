@@ -13,7 +13,7 @@ from gnnops.data.errors import listing
 from gnnops.data.sources import node_ids
 from gnnops.data.tables.cells import parse_id
 from gnnops.models import Network
-from gnnops.models.coverage import judged
+from gnnops.models.parts.coverage import judged
 from gnnops.training.graphs import embed_layers, predict
 from gnnops.training.inference import explaining
 from gnnops.training.inference.table import Predictions

@@ -10,9 +10,9 @@ from gnnops.data import Schema
 from gnnops.data.files import PathLike
 from gnnops.data.values import decode, encode
 from gnnops.models import Network
-from gnnops.models.classical import MODELS
-from gnnops.models.coverage import Coverage
-from gnnops.models.fingerprints import Fingerprints
+from gnnops.models.classical.candidates import MODELS
+from gnnops.models.parts.coverage import Coverage
+from gnnops.models.parts.fingerprints import Fingerprints
 from gnnops.models.records import Build, path_of, record_of, stored_record
 from gnnops.training.store import files
 

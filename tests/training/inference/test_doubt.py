@@ -9,7 +9,7 @@ import torch
 
 import gnnops
 from gnnops import models, training
-from gnnops.models.coverage import Coverage
+from gnnops.models.parts.coverage import Coverage
 from tests import molecules
 
 FRAME = molecules.frame(120)

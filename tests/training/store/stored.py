@@ -14,7 +14,7 @@ import torch
 
 import gnnops
 from gnnops import training
-from gnnops.models.classical import CLASSIFIERS, MODELS
+from gnnops.models.classical.candidates import CLASSIFIERS, MODELS
 from gnnops.training.store.files import VERSION
 from tests.models.suite import labelled_graphs
 from tests.training.processes import Killed, kill

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gnnops.data import Dataset, Schema
-from gnnops.models.fingerprints import Fingerprints
+from gnnops.models.parts.fingerprints import Fingerprints
 
 _MOST_NODES, _MOST_CHECKED = 1_500_000, 2000  # beyond these, evenly spaced graphs stand for all
 _OUTSIDE = 0.02  # the share of the validation graphs that are too few to vouch for any others

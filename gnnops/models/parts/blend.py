@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnops.data import Batch, Dataset
-from gnnops.models.fingerprints import Fingerprints, node_colours
+from gnnops.models.parts.fingerprints import Fingerprints, node_colours
 
 _MOST_GRAPHS = 10_000  # whose similarities take 400 MB
 _RIDGE, _TOLERANCE, _MOST_STEPS = 0.3, 1e-3, 200

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from gnnops.data import Batch, Dataset, Schema
-from gnnops.models.fingerprints import node_colours
-from gnnops.models.fitted import Fitted
+from gnnops.models.classical.fitted import Fitted
+from gnnops.models.parts.fingerprints import node_colours
 from gnnops.models.structure import Structure
 from gnnops.ops.scatter import pool
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnops.data import Batch, Schema
 from gnnops.models.base import Network
-from gnnops.models.fingerprints import Learned
+from gnnops.models.parts.fingerprints import Learned
 
 
 class Fitted(Network, Learned):

@@ -17,8 +17,8 @@ from gnnops._backends import native
 from gnnops._limits import require_memory
 from gnnops.data import Dataset, Loader
 from gnnops.models.base import Network
-from gnnops.models.forest import Forest
-from gnnops.models.kernel_machine import KernelMachine, fit_machine
+from gnnops.models.classical.forest import Forest
+from gnnops.models.classical.kernel_machine import KernelMachine, fit_machine
 
 
 class Learned(NamedTuple):

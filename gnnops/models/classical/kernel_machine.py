@@ -13,7 +13,7 @@ from torch import Tensor
 from gnnops._extras import require
 from gnnops.data import Batch, Dataset, Schema
 from gnnops.data.pack import Codes, Features, pack
-from gnnops.models.fitted import Fitted
+from gnnops.models.classical.fitted import Fitted
 from gnnops.models.options import require_one_of
 
 _FIELDS = ("node_attr", "node_label", "edge_attr", "edge_label")

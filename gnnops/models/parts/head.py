@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gnnops.data import Schema
-from gnnops.models.encoders import tie_to
+from gnnops.models.parts.encoders import tie_to
 from gnnops.nn import Linear
 from gnnops.nn.dense import OwnLinear
 from gnnops.nn.rescale import Rescale

@@ -1,0 +1,1 @@
+"""The models that are not trained by gradients: kernel machines and forests."""

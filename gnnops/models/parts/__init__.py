@@ -1,0 +1,1 @@
+"""What every network has around its layers: encoders, the head, the blend and its coverage."""
