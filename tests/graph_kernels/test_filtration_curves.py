@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 
 import gnnops
 from gnnops.graph_kernels import FiltrationCurves
-from gnnops.models import classical
 from tests.models.suite import labelled_graphs, renumbered
 
 

@@ -47,6 +47,7 @@ def _molecule(smiles: str, colours: Any) -> Any:
     draw = require("rdkit.Chem.Draw.rdMolDraw2D", "smiles")
     canvas, atoms = draw.MolDraw2DCairo(1000, 750), list(range(len(colours)))
     canvas.drawOptions().useBWAtomPalette()
+    canvas.drawOptions().fixedBondLength = 100  # at most, or one atom would fill the picture
     canvas.DrawMolecule(
         molecule_of(smiles),
         highlightAtoms=atoms,
