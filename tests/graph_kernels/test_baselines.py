@@ -298,7 +298,7 @@ def test_return_probabilities_are_refused_before_the_walks(monkeypatch):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_saved_model_predicts_what_was_scored(name, tmp_path, monkeypatch):
     """It keeps only its support graphs, and its attributes lie far from 0."""
-    monkeypatch.setattr(classical, "_PENALTIES", (10,))
+    monkeypatch.setattr(candidates, "_PENALTIES", (10,))
     graphs = labelled_graphs([3 + number % 4 for number in range(14)])
     for graph in graphs:
         graph.graph["y"] = graph.number_of_edges() + 0.5

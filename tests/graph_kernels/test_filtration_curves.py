@@ -117,7 +117,7 @@ def test_bad_input():
     "name", ["filtration-curves", "degree-curves", "ricci-curves", "heat-curves", "persistent-wl"]
 )
 def test_as_a_model_it_tells_cycles_apart(name, monkeypatch):
-    monkeypatch.setattr(classical, "_CURVE_TREES", 30)
+    monkeypatch.setattr(candidates, "_CURVE_TREES", 30)
     found = gnnops.training.compare(
         name, gnnops.data.topological.cycles(60), folds=2, validation=0.3
     )
