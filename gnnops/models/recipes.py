@@ -43,10 +43,10 @@ def for_gsn(data: Dataset, metric: str) -> dict[str, Any]:
 
 
 def for_graphsnn(data: Dataset, metric: str) -> dict[str, Any]:
-    """The paper's settings for classification."""
+    """For classes, the paper's depth, dropout and decay. Its rate of 0.009 did far worse here."""
     if not data.schema.classes:
         return for_graphs(data, metric)
-    return {"layers": 2, "dropout": 0.5, "lr": 0.009, "weight_decay": 0.009, "batch_size": 64}
+    return {"layers": 2, "dropout": 0.5, "weight_decay": 0.009, "lr": 0.002, "head_skip": True}
 
 
 def for_nodes(data: Dataset, metric: str, **always: Any) -> dict[str, Any]:
