@@ -35,27 +35,17 @@ _SMALL = "hidden=32:layers=3:lr=0.003"
 _ASSAYS = {"ESOL": "rmse", "Lipophilicity": "rmse", "BBBP": "roc-auc", "BACE": "roc-auc"}
 _ZINC = {
     "gsn+": None,
+    "gsn+:hidden=96:cycles=12:epochs=400:batch-size=256:lr=0.004": None,
     "gsn:layers=4:epochs=200": 0.101,
     "autobahn:hidden=32:layers=2:blocks=1:epochs=35:batch-size=64": 0.106,
     "sswl+:hops=3:hidden=32:layers=5:epochs=80:batch-size=64": 0.070,
 }
-_CORA = (
-    "gcn",
-    "sage",
-    "gat",
-    "gin",
-    "gsn",
-    "gsn+",
-    "graphsnn",
-    "graphsnn-gcn",
-    "id-gnn-fast",
-    "ngnn",
-)
+_CORA = "graphsnn-gcn,gcn,gat,sage,gin,gsn,id-gnn-fast,s3,gsn+,n1,graphsnn"
 ROWS = [
     *(Row("ZINC", "ZINC", model, published) for model, published in _ZINC.items()),
     *_rows("assays", "gsn+", **dict.fromkeys([*_ASSAYS, "HIV"])),
     *_rows("assays", "forest", **dict.fromkeys(_ASSAYS)),
-    *(Row("nodes", "Cora", model, None, "all") for model in _CORA),
+    *(Row("nodes", "Cora", model, None, "all") for model in _CORA.split(",")),
     *_rows("message passing", "gin:epochs=30", NCI1=78.5, PROTEINS=71.3, IMDB_BINARY=72.7),
     *_rows("message passing", "gin:epochs=100", ENZYMES=38.8),
     *_rows("kernels", "wl-kernel", NCI1=84.2, PROTEINS=72.6, ENZYMES=50.7, IMDB_BINARY=72.5),
@@ -175,7 +165,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(f"| {' | '.join(_cells(row, found))} |", flush=True)
             if row.data == "ZINC":
                 seconds = found.best.seconds / options.repeats
-                points.append((row.model.split(":")[0], seconds, found.best.mean))
+                points.append(
+                    (
+                        row.model.split(":")[0] + ", default" * (":" not in row.model),
+                        seconds,
+                        found.best.mean,
+                    )
+                )
     if options.plot:
         plot(points, options.plot)
 

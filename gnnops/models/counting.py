@@ -217,7 +217,7 @@ class GraphSNN(Stack):
 
     def embed_nodes(self, batch: Batch) -> Tensor:
         x, between = self.encode_nodes(batch), self.between_layers(batch)
-        states = list[Tensor]()
+        states: list[Tensor] = []
         for conv in self.convs:
             x = between(x.relu() if self.plain and states else x)
             states.append(x := conv(x, batch.graph, batch.overlap))
