@@ -29,7 +29,7 @@ def for_graphs(data: Dataset, metric: str) -> dict[str, Any]:
 
 def for_gsn_plus(data: Dataset, metric: str) -> dict[str, Any]:
     blend = len(data) <= _BLENDED[bool(data.schema.classes)]
-    return with_muon(data, metric, 100 if blend else 150) | {"blend": blend}
+    return with_muon(data, metric, 100 if blend else 130) | {"blend": blend}
 
 
 def for_gsn(data: Dataset, metric: str) -> dict[str, Any]:
