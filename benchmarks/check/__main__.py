@@ -60,12 +60,14 @@ def call(options: argparse.Namespace, command: list, deadline: float, **variable
     paths = [ROOT, os.environ.get("PYTHONPATH"), BUILD / "site"]
     variables["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
     variables |= {"CUDA_VISIBLE_DEVICES": ""} if options.rehearse else {}
+    # Started from a worker of xdist, the new controller would take itself for a worker.
+    inherited = {name: one for name, one in os.environ.items() if "PYTEST_XDIST" not in name}
     with (options.results / "log.txt").open("a") as log:
         print("\n$", *command, file=log, flush=True)
         child = subprocess.Popen(
             ["env", *map(str, command)],  # which reports a missing program as any other failure
             cwd=ROOT,
-            env=os.environ | variables,
+            env=inherited | variables,
             stdout=log,
             stderr=log,
             start_new_session=True,
