@@ -19,6 +19,7 @@ from benchmarks import kernel_references as references
 from gnnops import graph_kernels as kernels
 from gnnops import training
 from gnnops._watch import TooMuchWork
+from gnnops.models.classical import candidates
 from tests.models.suite import labelled_graphs, renumbered
 
 GRAPHS = labelled_graphs((5, 1, 8, 6, 7, 4, 9))

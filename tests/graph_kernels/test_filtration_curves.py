@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import gnnops
 from gnnops.graph_kernels import FiltrationCurves
+from gnnops.models.classical import candidates
 from tests.models.suite import labelled_graphs, renumbered
 
 
