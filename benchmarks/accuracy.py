@@ -38,6 +38,7 @@ _ZINC = {
     "gsn+:hidden=96:cycles=12:epochs=400:batch-size=256:lr=0.004": None,
     "gsn:layers=4:epochs=200": 0.101,
     "autobahn:hidden=32:layers=2:blocks=1:epochs=35:batch-size=64": 0.106,
+    "ppgn:hops=3:hidden=32:layers=4:epochs=50:batch-size=64": 0.079,
     "sswl+:hops=3:hidden=32:layers=5:epochs=80:batch-size=64": 0.070,
 }
 _CORA = "graphsnn-gcn,gcn,gat,sage,gin,gsn,id-gnn-fast,s3,gsn+,n1,graphsnn"
