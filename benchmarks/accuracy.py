@@ -128,7 +128,7 @@ def plot(points: Sequence[tuple[str, float, float]], path: Path) -> None:
     ax = figure.subplots()
     for name, seconds, error in points:
         ax.plot(seconds / 60, error, "o", color="C0")
-        ax.annotate(name, (seconds / 60, error), (6, 3), textcoords="offset points")
+        ax.annotate(name, (seconds / 60, error), (0, 6), textcoords="offset points", ha="center")
     ax.set(xlabel="minutes of training", ylabel="test MAE on ZINC", xmargin=0.2, ymargin=0.15)
     ax.set_xlim(left=0)
     ax.grid(alpha=0.3)
@@ -168,7 +168,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 seconds = found.best.seconds / options.repeats
                 points.append(
                     (
-                        row.model.split(":")[0] + ", default" * (":" not in row.model),
+                        row.model.split(":")[0] + "\ndefault" * (":" not in row.model),
                         seconds,
                         found.best.mean,
                     )
