@@ -66,7 +66,7 @@ def _text_tables(
             else:
                 yield read_below(where, text, start, mark, names, done)
             start, done, text = 0, done + text.count("\n"), ""
-        except OpenQuote:  # a cell may run on into the next block, but not through a third
+        except OpenQuote:  # a cell may run on into later blocks, for some megabytes
             if following is None or len(text) > 8 * max(len(following), 1 << 20):
                 raise
         if following is None:

@@ -1,6 +1,5 @@
 """Dealing out the runs of a comparison: to this process, to workers, or to those of `torchrun`."""
 
-import copy
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -97,7 +96,7 @@ def _in_workers(jobs: Sequence[Job], workers: int) -> Outcomes:
 
 
 def _work(study: Study, slots: list[Slot], worker: int, tell: Callable[[str], None]) -> list[Run]:
-    study = copy.copy(study)
+    """`study` is this worker's own copy."""
     study.progress = tell
     if study.device == torch.device("cuda"):  # with no index, the workers take the cards in turn
         study.device = torch.device("cuda", worker % torch.cuda.device_count())
